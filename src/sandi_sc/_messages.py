@@ -1,0 +1,38 @@
+"""How the library talks to its user: warnings, progress bars and lists of names."""
+
+import os
+import warnings
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tqdm.auto import tqdm
+
+T = TypeVar("T")
+
+
+class SandiWarning(UserWarning):
+    """Something that the user should know about a result, such as cells left out or stale results dropped."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SandiWarning`."""
+    warnings.warn(message, SandiWarning, stacklevel=3)
+
+
+def listing(names: Iterable[object], most: int = 8) -> str:
+    """Quote the first few names, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    if not quoted:
+        return "none"
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
+
+
+def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
+    """Refuse an option's value unless it is one of `choices`."""
+    if value not in (choices := list(choices)):
+        raise ValueError(f"`{option}` is {value!r}; it must be one of {listing(choices, most=20)}.")
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Show a bar for a loop that lasts over a second, unless the variable `SANDI_SC_QUIET` is set."""
+    return tqdm(items, desc=description, total=total, delay=1, disable=bool(os.environ.get("SANDI_SC_QUIET")))

@@ -1,0 +1,1 @@
+"""What the networks share: the device, the training loop and weight files."""
