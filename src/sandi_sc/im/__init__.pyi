@@ -1,0 +1,2 @@
+from ._quantify import quantify as quantify
+from ._segment import segment as segment
