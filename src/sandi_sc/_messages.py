@@ -1,8 +1,11 @@
 """How the library talks to its user: warnings, progress bars and lists of names."""
 
+import inspect
 import os
+import traceback
 import warnings
 from collections.abc import Iterable
+from itertools import takewhile
 from typing import TypeVar
 
 from tqdm.auto import tqdm
@@ -15,8 +18,10 @@ class SandiWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """Issue a `SandiWarning`."""
-    warnings.warn(message, SandiWarning, stacklevel=3)
+    """Issue a `SandiWarning` that points at the user's own call."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    inside = takewhile(lambda frame: frame.f_globals.get("__name__", "").startswith("sandi_sc."), frames)
+    warnings.warn(message, SandiWarning, stacklevel=len(list(inside)) + 1)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import groupby, product
 from typing import Any, Generic, TypeVar
 
 import dask
@@ -66,11 +66,13 @@ class Job(Generic[T]):
     """A call `function(*pixels)`, with one NumPy array for each `(array, box)` in `reads`.
 
     Arrays are `(..., y, x)`, and each box lies inside its array. The function must not write to the pixels, and must
-    be picklable (a module's function or a `functools.partial` of one) to run on a cluster.
+    be picklable (a module's function or a `functools.partial` of one) to run on a cluster. With `in_layers`, each array
+    comes as a list of its chunks along the first axis, which spares copying them into one.
     """
 
     function: Callable[..., T]
     reads: Sequence[tuple[da.Array, Box]]
+    in_layers: bool = False
 
 
 def grid(shape: Sequence[int], size: int = TILE_SIZE) -> list[Box]:
@@ -85,6 +87,15 @@ def split_by_tile(positions: np.ndarray, shape: Sequence[int], size: int = TILE_
     tile = cell[:, 0] * math.ceil(shape[-1] / size) + cell[:, 1]
     order = np.argsort(tile, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
+
+
+def around(positions: np.ndarray, reach: float, shape: Sequence[int]) -> list[tuple[np.ndarray, Box]]:
+    """Group (y, x) positions by tile; give each group's rows, and the part of the image within `reach` of them."""
+    groups = []
+    for rows in split_by_tile(positions, shape):
+        (top, left), (bottom, right) = positions[rows].min(axis=0) - reach, positions[rows].max(axis=0) + reach
+        groups.append((rows, Box(math.floor(top), math.floor(left), int(bottom) + 1, int(right) + 1).clipped(shape)))
+    return groups
 
 
 def stream(jobs: Iterable[Job[T]], description: str) -> Iterator[T]:
@@ -133,7 +144,7 @@ def _graph(name: str, jobs: dict[Any, Job[T]]) -> HighLevelGraph:
     for key, job in jobs.items():
         plans = [_Plan(array, box, edges[array.name]) for array, box in job.reads]
         chunk_keys = [[(plan.name, *index) for index in plan.indices] for plan in plans]
-        tasks[key] = (partial(_call, job.function, plans), chunk_keys)
+        tasks[key] = (partial(_call, job.function, plans, job.in_layers), chunk_keys)
     return HighLevelGraph.from_collections(name, tasks, dependencies=list(arrays.values()))
 
 
@@ -153,13 +164,27 @@ class _Plan:
         self.name, self.dtype, self.shape = array.name, array.dtype, (*array.shape[:-2], *box.shape)
 
     def assemble(self, chunks: list[np.ndarray]) -> np.ndarray:
+        return self._joined(self.shape, chunks, self.moves)
+
+    def layers(self, chunks: list[np.ndarray]) -> list[np.ndarray]:
+        if len(self.shape) == 2:
+            return [self.assemble(chunks)]
+        layers = []
+        for _, group in groupby(zip(self.indices, chunks, self.moves, strict=True), key=lambda piece: piece[0][0]):
+            _, own, moves = zip(*group, strict=True)
+            moves = tuple((source, (slice(None), *target[1:])) for source, target in moves)
+            layers.append(self._joined((len(own[0]), *self.shape[1:]), own, moves))
+        return layers
+
+    def _joined(self, shape: tuple[int, ...], chunks: Sequence[np.ndarray], moves: Sequence[Any]) -> np.ndarray:
         if len(chunks) == 1:
-            return np.asarray(chunks[0])[self.moves[0][0]]
-        pixels = np.empty(self.shape, self.dtype)
-        for chunk, (source, target) in zip(chunks, self.moves, strict=True):
+            return np.asarray(chunks[0])[moves[0][0]]
+        pixels = np.empty(shape, self.dtype)
+        for chunk, (source, target) in zip(chunks, moves, strict=True):
             pixels[target] = chunk[source]
         return pixels
 
 
-def _call(function: Callable[..., T], plans: list[_Plan], chunks: list[list[np.ndarray]]) -> T:
-    return function(*(plan.assemble(own) for plan, own in zip(plans, chunks, strict=True)))
+def _call(function: Callable[..., T], plans: list[_Plan], in_layers: bool, chunks: list[list[np.ndarray]]) -> T:
+    join = _Plan.layers if in_layers else _Plan.assemble
+    return function(*(join(plan, own) for plan, own in zip(plans, chunks, strict=True)))

@@ -1,0 +1,1 @@
+"""Measuring cells: marker sums, areas and centres, over runs of pixels."""

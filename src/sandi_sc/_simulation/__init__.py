@@ -1,0 +1,1 @@
+"""Simulated tissue, as arrays."""

@@ -1,0 +1,1 @@
+from ._tissue import tissue as tissue

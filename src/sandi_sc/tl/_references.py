@@ -1,0 +1,58 @@
+"""Naming reference cells."""
+
+from collections.abc import Mapping
+
+import pandas as pd
+from anndata import AnnData
+from spatialdata import SpatialData
+
+from sandi_sc._elements.references import PERSON, as_list, get_references, put_references
+from sandi_sc._elements.table import UNASSIGNED, get_table, rows_of
+from sandi_sc._messages import listing, warn
+
+
+def set_references(
+    data: SpatialData | AnnData,
+    labels: Mapping[str, str | None] | pd.Series,
+    *,
+    replace: bool = False,
+    table_key: str | None = None,
+) -> None:
+    """Add, correct or remove reference cells, from which `classify` learns.
+
+    Parameters
+    ----------
+    labels
+        The phenotype of each obs name; `None` removes a reference. Name false detections `"background"`.
+    replace
+        First remove all references.
+
+    Returns
+    -------
+    Writes `obs["is_reference"]`, `obs["reference_label"]` and `obs["reference_source"]`. Phenotypes that were learnt
+    from other references are dropped; run `classify` again.
+    """
+    table = get_table(data, table_key)
+    if not isinstance(labels, Mapping | pd.Series):
+        raise TypeError(f"`labels` must map obs names to phenotypes, as a dict or Series, not {type(labels).__name__}.")
+    given = pd.Series(dict(labels) if isinstance(labels, Mapping) else labels, dtype=object)
+    rows = rows_of(table, given.index, "labels")
+    names = given.map(lambda name: str(name).strip(), na_action="ignore").astype(object)
+    if (unusable := names.isin(["", UNASSIGNED])).any():
+        raise ValueError(
+            f"The cells {listing(given.index[unusable])} have an empty name or {UNASSIGNED!r}, which is no phenotype. "
+            "Use None to remove a reference."
+        )
+    distinct = pd.DataFrame({"row": rows, "name": names.to_numpy()}).drop_duplicates()["row"]
+    if distinct.duplicated().any():
+        raise ValueError(
+            f"`labels` gives several names to {listing(table.obs_names[distinct[distinct.duplicated()]])}."
+        )
+    references = get_references(table)
+    if replace:
+        references.iloc[:] = None
+    references.iloc[rows, 0], references.iloc[rows, 1] = names.to_numpy(), PERSON
+    used = pd.Series(references["label"].dropna().unique(), dtype=object)
+    if len(alike := used[used.str.lower().duplicated(keep=False)]):
+        warn(f"The phenotypes {listing(sorted(alike))} differ only in letter case, and count as different types.")
+    put_references(table, references, as_list() if replace else None)
