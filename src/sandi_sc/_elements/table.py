@@ -13,11 +13,14 @@ from sandi_sc._messages import listing
 # Each cell's (x, y) on its image's grid. Unlike obsm["spatial"], no other library writes to it.
 PIXEL_POSITIONS = "spatial_px"
 UNASSIGNED = "Unassigned"
+# The phenotype of false detections, in any letter case.
+BACKGROUND = "background"
 
 # Columns that our steps write to obs, which an imported column may therefore not take.
 OWN_COLUMNS = (
     *("specimen", "image", "region", "instance_id", "area", "complete", "phenotype", "is_reference"),
     *("reference_label", "reference_source", "uncertainty", "novelty", "gate", "cluster"),
+    *("doubtful", "excluded"),
 )
 
 Cells = Iterable[str] | np.ndarray | pd.Series
@@ -85,6 +88,15 @@ def cell_mask(table: AnnData, cells: Cells | None, option: str) -> np.ndarray:
     if not mask.any():
         raise ValueError(f"`{option}` selects no cell.")
     return mask
+
+
+def counted_cells(table: AnnData, cluster_key: str = "phenotype") -> np.ndarray:
+    """Mask the cells that belong in training and statistics: neither in an excluded area nor false detections."""
+    counted = ~table.obs["excluded"].to_numpy(bool) if "excluded" in table.obs else np.ones(table.n_obs, bool)
+    if cluster_key in table.obs:
+        names = table.obs[cluster_key]
+        counted &= ~names.isin([name for name in names.unique() if str(name).lower() == BACKGROUND]).to_numpy()
+    return counted
 
 
 def obs_column(table: AnnData, key: str, option: str) -> pd.Series:
