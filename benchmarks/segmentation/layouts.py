@@ -80,13 +80,16 @@ def pack_nuclei(stamps: np.ndarray, rng: np.random.Generator, diameter: float) -
         centres = centres[texture(rng, 12, 20)[at[:, 0], at[:, 1]] > rng.uniform(-1.3, 0.3)]
     count = len(centres)
     steps = _STAMP_DIAMETER / diameter / np.exp(rng.normal(0, rng.uniform(0.06, 0.27), count))
+    if rng.random() < 0.3:
+        # Tumour cells among lymphocytes.
+        steps *= np.where(rng.random(count) < rng.uniform(0.05, 0.5), 1 / rng.uniform(1.3, 2), rng.uniform(1, 1.25))
     spindles = rng.random(count) < rng.choice([0, 0.05, 0.2, 0.6], p=[0.35, 0.35, 0.2, 0.1])
-    stretches = np.where(spindles, rng.uniform(1.25, 2, count), rng.uniform(1, 1.15, count))
+    stretches = np.where(spindles, rng.uniform(1.2, 2.2, count), rng.uniform(1, 1.15, count))
     angles = rng.normal(rng.uniform(0, np.pi), log_uniform(rng, 0.3, 6), count)
     # The nuclei of one tissue resemble each other, and neighbours in `stamps` come from one image.
     chosen = (rng.integers(len(stamps)) + rng.integers(rng.choice([30, len(stamps)]), size=count)) % len(stamps)
     shapes = np.column_stack([centres, steps / stretches, steps * stretches, angles])
-    spacing = 1.0 if rng.random() < 0.45 else rng.uniform(1, 1.6)
+    spacing = 1.0 if rng.random() < 0.45 else log_uniform(rng, 1, 2)
     return _stamp(stamps, chosen, shapes, spacing, rng.uniform(0.03, 0.3))
 
 
@@ -132,7 +135,7 @@ def grow_cells(nuclei: np.ndarray, rng: np.random.Generator, diameter: float) ->
     distance, nearest = ndimage.distance_transform_edt(nuclei == 0, return_indices=True)
     owner = nuclei[tuple(nearest)]
     thickness = (
-        diameter * log_uniform(rng, 0.09, 0.45) * np.exp(rng.normal(0, rng.uniform(0.1, 0.35), nuclei.max() + 1))
+        diameter * log_uniform(rng, 0.08, 0.55) * np.exp(rng.normal(0, rng.uniform(0.1, 0.35), nuclei.max() + 1))
     )
     reach = np.maximum(thickness[owner] * np.exp(rng.uniform(0, 0.45) * texture(rng, 4, 6)), 1)
     wobble = rng.uniform(0, 0.3) * distance * np.stack([texture(rng, 4), texture(rng, 4)])

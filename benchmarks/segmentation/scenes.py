@@ -40,7 +40,7 @@ class Scenes:
 
     def _nuclei(self, real_share: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Labels and stain of nuclei, from a real image or packed anew, and the cells around them."""
-        rng, diameter = self.rng, self.rng.uniform(12, 18)
+        rng, diameter = self.rng, self.rng.uniform(12, 20)
         if rng.random() < real_share:
             example = self.annotated("kromp" if rng.random() < 0.4 else "dsb2018_fluorescence")
             step = example.diameter / diameter
@@ -57,17 +57,23 @@ class Scenes:
 
     def dense_nuclei(self) -> Example:
         nuclei, stain, cells = self._nuclei(real_share=0)
+        if self.rng.random() < 0.15:
+            stain = stain + log_uniform(self.rng, 0.1, 0.7) * stains.stain_cytoplasm(cells, nuclei, self.rng)
         return Example(normalised(stains.fluorescence(stain, self.rng, cells > 0, clutter=0.12)[None]), nuclei)
 
     def whole_cells(self) -> Example:
         rng = self.rng
         nuclei, stain, cells = self._nuclei(real_share=0.25)
-        share = rng.choice([0, rng.uniform(0.1, 0.9), 1], p=[0.07, 0.7, 0.23])
+        share = rng.choice([0, rng.uniform(0.1, 0.9), 1], p=[0.06, 0.62, 0.32])
         positive = rng.random(cells.max() + 1) < share
         if rng.random() < 0.3:
             # A section misses the nucleus of some cells.
             stain = stain * ~(positive & (rng.random(len(positive)) < 0.06))[cells]
         membrane = stains.stain_membranes(cells, nuclei, positive, rng) + stain * rng.uniform(0, 0.3) ** 2
+        if share == 1 and rng.random() < 0.4:
+            # Several markers merged, of which no one can say which cells carry which.
+            membrane = np.maximum(membrane * rng.uniform(0, 1), stains.stain_cytoplasm(cells, nuclei, rng))
+            positive = None
         channels = [
             stains.fluorescence(stain, rng, cells > 0, 0.1),
             stains.fluorescence(membrane, rng, cells > 0, 0.35),

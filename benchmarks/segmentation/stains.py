@@ -27,10 +27,24 @@ def stain_nuclei(nuclei: np.ndarray, chromatin: np.ndarray, rng: np.random.Gener
     stain = chromatin ** rng.uniform(0.6, 1.6) * _by_cell(_brightness(nuclei, rng, rng.uniform(0.1, 0.5)), nuclei)
     stain *= np.exp(rng.uniform(0, 0.35) * texture(rng, 0.7, 1.2, 2))
     depth = depth_inside(nuclei)
-    if rng.random() < 0.55:
-        hollow = _by_cell(np.clip(rng.normal(rng.uniform(0.1, 0.65), 0.2, nuclei.max() + 1), 0, 0.8), nuclei)
-        stain *= 1 - hollow * (1 - np.exp(-((depth / rng.uniform(1.5, 3.5)) ** 2)))
+    if rng.random() < 0.6:
+        # Large nuclei are the ones that clear, leaving a thin envelope and clumps of chromatin.
+        areas = np.bincount(nuclei.ravel()) + 1
+        largeness = np.log(areas / np.median(areas))
+        clearing = rng.normal(rng.uniform(0.1, 0.75) + 0.2 * largeness, 0.2)
+        hollow = _by_cell(np.clip(clearing, 0, 0.88), nuclei)
+        clumps = np.clip(1.5 * (texture(rng, 0.7, 1.2, 2) - rng.uniform(0.7, 2.2)), 0, 1.3)
+        stain *= 1 - hollow * (1 - np.exp(-((depth / rng.uniform(1, 3.5)) ** 2))) * (1 - clumps)
+        if rng.random() < 0.5:
+            return stain
     return stain * (1 - rng.uniform(0, 0.7) * np.exp(-depth / rng.uniform(0.5, 2)))
+
+
+def stain_cytoplasm(cells: np.ndarray, nuclei: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Draw a marker such as keratin, which fills nests of cells but for their nuclei, and shows few borders."""
+    nests = np.bincount(cells.ravel(), (texture(rng, 12, 20) + rng.uniform(-0.5, 1.5)).ravel()) > 0
+    level = gaussian_filter(_by_cell(nests * _brightness(cells, rng, 0.2), cells), 0.7)
+    return level * np.where(nuclei > 0, rng.uniform(0, 0.4), 1) * np.exp(0.25 * texture(rng, 0.7, 1.2, 2))
 
 
 def stain_membranes(
@@ -80,7 +94,7 @@ def _tinted(stain: np.ndarray, colour: np.ndarray, rng: np.random.Generator) -> 
 
 def transmitted(density: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Image optical densities `(3, y, x)` with a colour camera."""
-    light = gaussian_filter(np.exp(-density.astype(np.float32)), log_uniform(rng, 0.4, 1.1), axes=(1, 2))
+    light = gaussian_filter(np.exp(-density.astype(np.float32)), log_uniform(rng, 0.3, 1.1), axes=(1, 2))
     return np.clip(light + log_uniform(rng, 0.003, 0.025) * np.stack([texture(rng, 0, 0.7) for _ in range(3)]), 0, 1.1)
 
 
@@ -93,9 +107,15 @@ def haematoxylin_and_eosin(
     cytoplasm = gaussian_filter(_by_cell(_brightness(cells, rng, 0.2), cells), 1) * grain * rng.uniform(0, 1)
     stroma = (cells == 0) * gaps * (rng.uniform(0, 0.7) * grain + rng.uniform(0.2, 1.5) * fibres(rng))
     outside = np.where(nuclei > 0, rng.uniform(0.2, 0.9), 1)
-    eosin = log_uniform(rng, 0.3, 1.8) * (cytoplasm + stroma) * outside
+    eosin = log_uniform(rng, 0.15, 1.8) * (cytoplasm + stroma) * outside
     basophilic = rng.uniform(0.05, 0.45) * cytoplasm + rng.uniform(0, 0.3) * stroma
-    haematoxylin = log_uniform(rng, 0.9, 2.6) * (stain + basophilic * outside)
+    haematoxylin = log_uniform(rng, 0.6, 2.6) * (stain + basophilic * outside)
+    if rng.random() < 0.3:
+        vacuoles = np.clip(2 * (texture(rng, 1.2, 2, 4) - rng.uniform(0, 1.2)), 0, 1) * (nuclei == 0)
+        eosin, haematoxylin = eosin * (1 - vacuoles), haematoxylin * (1 - vacuoles)
+    if rng.random() < 0.15:
+        red_cells = np.clip(6 * (texture(rng, 2) + 0.6 * texture(rng, 12) - 1.8), 0, 1) * (cells == 0)
+        eosin = eosin + rng.uniform(0.7, 1.8) * red_cells
     return _tinted(haematoxylin, _HAEMATOXYLIN, rng) + _tinted(eosin, _EOSIN, rng)
 
 

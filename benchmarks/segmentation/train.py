@@ -15,14 +15,14 @@ from sandi_sc._segmentation.segmenter import Segmenter
 from sandi_sc._segmentation.training import BATCH_SIZE, train
 
 # The share of crops that each source gives.
-ANNOTATED = {"dsb2018_fluorescence": 0.21, "kromp": 0.12, "dsb2018_brightfield": 0.08}
+ANNOTATED = {"dsb2018_fluorescence": 0.23, "kromp": 0.12, "dsb2018_brightfield": 0.07}
 SIMULATED = {
-    "dense_nuclei": 0.11,
-    "whole_cells": 0.21,
-    "codex_cells": 0.11,
+    "dense_nuclei": 0.13,
+    "whole_cells": 0.19,
+    "codex_cells": 0.09,
     "codex_nuclei": 0.02,
-    "histology": 0.06,
-    "immunohistochemistry": 0.06,
+    "histology": 0.08,
+    "immunohistochemistry": 0.05,
     "empty": 0.02,
 }
 # A scene costs far more to simulate than to crop, so each is kept for a while.

@@ -60,7 +60,7 @@ def _install(sdata: SpatialData, kind: Any, element: Any, image: Image, role: st
     if earlier:
         _warn_of_linked_tables(sdata, key)
     kind[key] = element
-    set_notes(sdata, key, role=role, image=image.key)
+    set_notes(sdata, key, role=role, image=image.key, segmentation=None)
 
 
 def _warn_of_linked_tables(sdata: SpatialData, key: str) -> None:
@@ -81,10 +81,7 @@ def find_cells(sdata: SpatialData, image: Image, cells_key: CellsKey = None) -> 
         if given not in everything:
             raise KeyError(f"There are no labels, shapes or points {given!r}; there are {listing(everything)}.")
         return given
-    if ours := keys_with_role(sdata, "cells", image.key) + keys_with_role(sdata, "points", image.key):
-        return ours[0]
-    beside = [key for key in everything if not get_notes(sdata, key) and _shared_spaces(sdata, key, image)]
-    candidates = beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
+    candidates = candidate_cells(sdata, image)
     if len(candidates) > 1:
         raise ValueError(f"The cells of image {image.key!r} could be {listing(candidates)}. Choose with `cells_key`.")
     if not candidates:
@@ -93,6 +90,15 @@ def find_cells(sdata: SpatialData, image: Image, cells_key: CellsKey = None) -> 
             "choose other images with `image_key`."
         )
     return candidates[0]
+
+
+def candidate_cells(sdata: SpatialData, image: Image) -> list[str]:
+    """List the labels, shapes and points that may be this image's cells; one of ours rules out the rest."""
+    if ours := keys_with_role(sdata, "cells", image.key) + keys_with_role(sdata, "points", image.key):
+        return ours[:1]
+    everything = [*sdata.labels, *sdata.shapes, *sdata.points]
+    beside = [key for key in everything if not get_notes(sdata, key) and _shared_spaces(sdata, key, image)]
+    return beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
 
 
 def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Image:

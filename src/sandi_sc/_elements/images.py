@@ -65,7 +65,7 @@ class Image:
             return False
         # Fluorescence is dark but for a bright tail; absorbed light has a light ground and a dark tail.
         darkest, typical, brightest = np.percentile(sample.mean(axis=0), [0.05, 75, 99.95])
-        return bool(typical - darkest > 1.5 * (brightest - typical) and typical > 0.6 * brightest)
+        return bool(typical - darkest > 0.9 * (brightest - typical) and typical > 0.5 * brightest)
 
 
 def _thinned(pixels: np.ndarray) -> np.ndarray:

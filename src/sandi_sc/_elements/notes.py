@@ -7,7 +7,7 @@
 | `image` | an image to analyse | `pixel_size`, `specimen`, `metadata`, `aliases`, `var`, `own_space` |
 | `cycle` | a raw cycle | `pixel_size`, `specimen`, `metadata`, `own_space` |
 | `overlap` | labels of the pixels that every cycle covers | |
-| `cells` | labels or shapes, one instance a cell | |
+| `cells` | labels or shapes, one instance a cell | `segmentation` |
 | `points` | one point a cell | |
 
 `aliases` are other names that the user may call an image by, such as its file's. `var` maps a column of the table's

@@ -38,6 +38,7 @@ def fit(
     learning_rate: float,
     weight_decay: float = 0.0,
     one_cycle: bool = False,
+    method: Callable[..., torch.optim.Optimizer] = torch.optim.AdamW,
     validation_loss: Callable[[], float] | None = None,
     description: str = "Training",
 ) -> dict[str, list[float]]:
@@ -49,6 +50,8 @@ def fit(
         Draws the next batch and returns its loss.
     one_cycle
         Warm the learning rate up, then let it fall along a cosine; otherwise it is constant.
+    method
+        An optimiser that takes AdamW's options, to use in its place.
     validation_loss
         Called after each epoch. The weights of the epoch with the lowest value are kept.
 
@@ -57,7 +60,7 @@ def fit(
     The `"training"` and `"validation"` loss of each epoch.
     """
     steps = epochs * steps_per_epoch
-    optimiser = torch.optim.AdamW(module.parameters(), lr=learning_rate, weight_decay=weight_decay, fused=True)
+    optimiser = method(module.parameters(), lr=learning_rate, weight_decay=weight_decay, fused=True)
     history: dict[str, list[float]] = {"training": [], "validation": []}
     best, losses = None, []
     module.train()

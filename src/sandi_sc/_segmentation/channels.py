@@ -10,17 +10,18 @@ _NUCLEAR_STAINS = (
     r"histone[ _-]?(h?3)?|hh3|h3",
 )
 _COLOUR_NAMES = {("r", "g", "b"), ("red", "green", "blue")}
+# Histone marks such as H3K27me3 show only some nuclei, and the others only resemble a stain's name.
+_LOOKALIKES = r"phospho|^p[ _-]h|h3[ _-]?(k|s|ser)\d|b7[ _-]?h3|dna[ _-]?pk"
 
 
 def nuclear_channels(channels: Sequence[str]) -> list[str]:
     """List the channels whose names say that they show every nucleus, the likeliest first."""
-    # A mark such as H3K27me3 or phospho-H3 shows only some nuclei.
-    plain = [name for name in channels if not re.search(r"phospho|^p[ _-]h|k\d|s(er)?(10|28)\b", name, re.IGNORECASE)]
+    plain = [name for name in channels if not re.search(_LOOKALIKES, name, re.IGNORECASE)]
     found = [
         name
         for stain in _NUCLEAR_STAINS
         for name in plain
-        if re.search(rf"(?<![a-z])({stain})(?![a-z]|-pk)", name, re.IGNORECASE)
+        if re.search(rf"(?<![a-z])({stain})(?![a-z])", name, re.IGNORECASE)
     ]
     return list(dict.fromkeys(found))
 

@@ -18,17 +18,17 @@ from sandi_sc._segmentation.network import (
     ROW_OFFSET,
 )
 
-_HOPS = 4
+_HOPS = 2
 _SAME_CENTRE = 2.0
-_LEAST_AREA = 8
-# A real cell's pixels agree on its centre; this is the mean miss allowed, as a share of its radius.
-_LARGEST_MISS = 0.4
+_LEAST_AREA = 16
+# A real cell's pixels agree on its centre; this is the mean miss allowed, as a share of their distance to it.
+_LARGEST_MISS = 0.55
 
 
 def decode(output: np.ndarray, inside: np.ndarray, positive_only: bool) -> np.ndarray:
     """Give the int32 labels `(y, x)` of the cells, which lie where `inside` is true."""
     centres = _follow_offsets(output, inside, _HOPS)
-    return _gather(output, centres, _SAME_CENTRE, _LEAST_AREA, _LARGEST_MISS, positive_only)
+    return _gather(output, centres, inside, _SAME_CENTRE, _LEAST_AREA, _LARGEST_MISS, positive_only)
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -69,7 +69,13 @@ def _follow_offsets(output: np.ndarray, inside: np.ndarray, hops: int) -> np.nda
 
 @numba.njit(cache=True, nogil=True)
 def _gather(
-    output: np.ndarray, centres: np.ndarray, reach: float, least_area: int, largest_miss: float, positive_only: bool
+    output: np.ndarray,
+    centres: np.ndarray,
+    inside: np.ndarray,
+    reach: float,
+    least_area: int,
+    largest_miss: float,
+    positive_only: bool,
 ) -> np.ndarray:
     """Flood-fill pixels whose centres lie within `reach` of a neighbour's, and keep the pieces that look like cells."""
     height, width = centres.shape[:2]
@@ -99,6 +105,7 @@ def _gather(
                 found += 1
                 for n in range(area):
                     labels[members[n, 0], members[n, 1]] = found
+                _fill_holes(labels, members[:area], inside)
     return labels
 
 
@@ -106,14 +113,46 @@ def _gather(
 def _is_wanted(output: np.ndarray, pixels: np.ndarray, largest_miss: float, positive_only: bool) -> bool:
     area = len(pixels)
     row, column = pixels[:, 0].sum() / area, pixels[:, 1].sum() / area
-    miss = positive = 0.0
+    miss = distance = positive = 0.0
     for n in range(area):
         i, j = pixels[n, 0], pixels[n, 1]
         down = i + OFFSET_UNIT * _at(output, ROW_OFFSET, i, j) - row
         across = j + OFFSET_UNIT * _at(output, COLUMN_OFFSET, i, j) - column
         miss += math.sqrt(down**2 + across**2)
+        distance += math.sqrt((i - row) ** 2 + (j - column) ** 2)
         positive += _at(output, POSITIVE, i, j)
-    return miss / area <= largest_miss * math.sqrt(area / math.pi) and (positive > 0 or not positive_only)
+    return miss <= largest_miss * distance and (positive > 0 or not positive_only)
+
+
+@numba.njit(cache=True, nogil=True)
+def _fill_holes(labels: np.ndarray, pixels: np.ndarray, inside: np.ndarray) -> None:
+    """Give a cell the pixels that it encloses, if they are `inside`."""
+    cell = labels[pixels[0, 0], pixels[0, 1]]
+    # By Euler's formula, a connected shape without holes has one more pixel and 2 x 2 block than adjoining pairs.
+    euler = len(pixels)
+    for n in range(len(pixels)):
+        i, j = pixels[n, 0], pixels[n, 1]
+        above, before = i > 0 and labels[i - 1, j] == cell, j > 0 and labels[i, j - 1] == cell
+        euler += int(above and before and labels[i - 1, j - 1] == cell) - int(above) - int(before)
+    if euler == 1:
+        return
+    top, left = pixels[:, 0].min(), pixels[:, 1].min()
+    height, width = pixels[:, 0].max() + 1 - top, pixels[:, 1].max() + 1 - left
+    outside = np.ones((height + 2, width + 2), np.bool_)
+    outside[1:-1, 1:-1] = False
+    spreading = True
+    while spreading:
+        spreading = False
+        for i in range(height):
+            for j in range(width):
+                if outside[i + 1, j + 1] or labels[top + i, left + j] == cell:
+                    continue
+                if outside[i, j + 1] or outside[i + 2, j + 1] or outside[i + 1, j] or outside[i + 1, j + 2]:
+                    outside[i + 1, j + 1] = spreading = True
+    for i in range(height):
+        for j in range(width):
+            if not outside[i + 1, j + 1] and inside[top + i, left + j]:
+                labels[top + i, left + j] = cell
 
 
 @numba.njit(cache=True, nogil=True)
@@ -147,7 +186,7 @@ def resize_labels(labels: np.ndarray, numerator: int, denominator: int, height: 
 
 @numba.njit(cache=True, nogil=True)
 def _taps(size: int, source_size: int, numerator: int, denominator: int) -> np.ndarray:
-    """Give each pixel's two source pixels and the second's weight out of `2 * numerator`, exact wherever a tile starts."""
+    """Give each pixel's two sources and the second's weight out of `2 * numerator`, exact wherever a tile starts."""
     taps = np.empty((size, 3), np.int64)
     for n in range(size):
         first, weight = divmod((2 * n + 1) * denominator - numerator, 2 * numerator)

@@ -13,10 +13,10 @@ from sandi_sc._segmentation.network import BRIGHTFIELD, WHOLE_CELLS, WORKING_DIA
 
 CROP = 96
 IGNORED = -1
-_USUAL_DIAMETERS = (11.0, 26.0)
+_USUAL_DIAMETERS = (10.0, 25.0)
 # Some crops show cells far too small or too large, from which the network learns to tell their size.
 _ANY_DIAMETERS = (4.0, 80.0)
-_SHARE_OF_ANY_SIZE = 0.12
+_SHARE_OF_ANY_SIZE = 0.1
 
 
 def median_diameter(labels: np.ndarray) -> float:
@@ -42,7 +42,7 @@ class Example:
         unknown = np.full(max(labels.max(), 0) + 1, IGNORED)
         self.positive = (unknown if positive is None else positive).astype(np.float32)
         self.cell_pixels = np.flatnonzero(self.labels > 0)[::16].copy()
-        self.pyramid = [np.ascontiguousarray(planes, np.float32)]
+        self.pyramid: list[np.ndarray] = [np.ascontiguousarray(planes, np.float32)]
         while self.diameter / 2 ** len(self.pyramid) > _ANY_DIAMETERS[0] and min(self.pyramid[-1].shape[1:]) > 3:
             finer = self.pyramid[-1]
             finer = finer[:, : finer.shape[1] // 2 * 2, : finer.shape[2] // 2 * 2]
@@ -89,9 +89,10 @@ def _draw(example: Example, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         centre = np.array(divmod(pixel, shape[1])) + rng.uniform(-0.4, 0.4, 2) * CROP * step
     reach = np.minimum(0.45 * CROP * step, shape / 2)
     level = min(max(math.floor(math.log2(step) + 0.4), 0), len(example.pyramid) - 1)
-    planes, labels, inside = _warp(
-        example.pyramid[level], 2.0**level, example.labels, matrix, np.clip(centre, reach, shape - reach)
-    )
+    clouds = _noise_fields()[1]
+    bend = np.stack([_cut(clouds, rng), _cut(clouds, rng)]) * max(rng.uniform(-2, 4), 0)
+    centre = np.clip(centre, reach, shape - reach)
+    planes, labels, inside = _warp(example.pyramid[level], 2.0**level, example.labels, matrix, centre, bend)
     return encode(_restain(planes, rng), inside), *_targets(labels, example.positive)
 
 
@@ -113,6 +114,9 @@ def _restain(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     white, clouds = _noise_fields()
     if rng.random() < 0.2:
         planes = ndimage.gaussian_filter(planes, rng.uniform(0.4, 1.3), axes=(1, 2))
+    elif rng.random() < 0.12:
+        # Deconvolution, or a scanner's sharpening.
+        planes += rng.uniform(0.3, 1.5) * (planes - ndimage.gaussian_filter(planes, rng.uniform(1, 3), axes=(1, 2)))
     if len(planes) == BRIGHTFIELD:
         mixing = np.diag(np.exp(rng.normal(0, 0.18, 3))) + rng.normal(0, 0.06, (3, 3))
         planes = np.einsum("ij,jyx->iyx", mixing.astype(np.float32), planes)
@@ -127,13 +131,16 @@ def _restain(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             spread = log_uniform(rng, 0.005, 0.1)
             for plane in group:
                 plane += spread * _cut(white, rng) * np.sqrt(np.maximum(plane, 0) + 0.1)
-        group *= math.exp(rng.normal(0, 0.35))
+        if rng.random() < 0.08:
+            saturation = rng.uniform(0.5, 1)
+            group[:] = np.minimum(group / saturation, 1)
+        group *= math.exp(rng.normal(-0.05, 0.4))
     return planes
 
 
 @numba.njit(cache=True, nogil=True)
 def _warp(
-    planes: np.ndarray, binning: float, labels: np.ndarray, matrix: np.ndarray, centre: np.ndarray
+    planes: np.ndarray, binning: float, labels: np.ndarray, matrix: np.ndarray, centre: np.ndarray, bend: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sample a crop from binned planes (bilinear) and full-size labels (nearest), and say where the image is."""
     crop = np.zeros((len(planes), CROP, CROP), np.float32)
@@ -142,8 +149,9 @@ def _warp(
     last_row, last_column = planes.shape[1] - 1, planes.shape[2] - 1
     for i in range(CROP):
         for j in range(CROP):
-            y = centre[0] + matrix[0, 0] * (i - CROP / 2) + matrix[0, 1] * (j - CROP / 2)
-            x = centre[1] + matrix[1, 0] * (i - CROP / 2) + matrix[1, 1] * (j - CROP / 2)
+            down, across = i - CROP / 2 + bend[0, i, j], j - CROP / 2 + bend[1, i, j]
+            y = centre[0] + matrix[0, 0] * down + matrix[0, 1] * across
+            x = centre[1] + matrix[1, 0] * down + matrix[1, 1] * across
             if not (0 <= y < labels.shape[0] and 0 <= x < labels.shape[1]):
                 continue
             inside[i, j], cells[i, j] = True, labels[int(y), int(x)]

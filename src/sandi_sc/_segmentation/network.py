@@ -1,6 +1,7 @@
 """The U-Net and the planes that it reads."""
 
 import copy
+from typing import cast
 
 import numpy as np
 import torch
@@ -91,9 +92,13 @@ class UNet(nn.Module):
         network = copy.deepcopy(self).eval()
         for block in list(network.modules()):
             if isinstance(block, _Convolution):
-                convolution, norm, _ = block
+                convolution, norm = cast(nn.Conv2d, block[0]), cast(nn.BatchNorm2d, block[1])
                 block[0], block[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
-        return network.requires_grad_(False).to(device, fastest_dtype(device), memory_format=torch.channels_last)
+        return network.requires_grad_(False).to(fastest_dtype(device)).placed(device)
+
+    def placed(self, device: torch.device) -> "UNet":
+        """Move the network to `device`, in the memory layout that convolves fastest."""
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _doubled(features: torch.Tensor) -> torch.Tensor:

@@ -8,13 +8,14 @@ from torch.nn import functional
 
 from sandi_sc._nn.training import fit
 from sandi_sc._segmentation.examples import Batch, Example, draw_batch
+from sandi_sc._segmentation.muon import Muon
 from sandi_sc._segmentation.network import OFFSET_UNIT, SIGNAL_PLANES, STRIDE, UNet, fastest_dtype
 
 BATCH_SIZE = 16
 _STEPS_PER_EPOCH = 50
 # The first three terms, with cross-entropy at weight 1 and the L2 penalty as weight decay, are the paper's loss.
 _TERM_WEIGHTS = {"jaccard": 0.5, "count": 0.05, "autoencoder": 0.05, "offsets": 0.6, "positive": 0.6, "size": 0.3}
-_WEIGHT_DECAY = 0.03
+_WEIGHT_DECAY = 0.04
 
 
 def loss_terms(network: UNet, batch: Batch, device: torch.device) -> dict[str, torch.Tensor]:
@@ -74,7 +75,7 @@ def train(
         return terms["cross_entropy"] + sum(weight * terms[name] for name, weight in _TERM_WEIGHTS.items())
 
     epochs = max(1, round(steps / _STEPS_PER_EPOCH))
-    network.to(device, memory_format=torch.channels_last)
+    network.placed(device)
     history = fit(
         network,
         batch_loss,
@@ -83,6 +84,7 @@ def train(
         learning_rate=learning_rate,
         weight_decay=_WEIGHT_DECAY,
         one_cycle=True,
+        method=Muon,
         description="Training the segmenter",
     )
     network.cpu()
