@@ -89,10 +89,10 @@ def split_by_tile(positions: np.ndarray, shape: Sequence[int], size: int = TILE_
     return np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
 
 
-def around(positions: np.ndarray, reach: float, shape: Sequence[int]) -> list[tuple[np.ndarray, Box]]:
+def around(positions: np.ndarray, reach: float, shape: Sequence[int], size: int = TILE_SIZE) -> list[tuple[np.ndarray, Box]]:
     """Group (y, x) positions by tile; give each group's rows, and the part of the image within `reach` of them."""
     groups = []
-    for rows in split_by_tile(positions, shape):
+    for rows in split_by_tile(positions, shape, size):
         (top, left), (bottom, right) = positions[rows].min(axis=0) - reach, positions[rows].max(axis=0) + reach
         groups.append((rows, Box(math.floor(top), math.floor(left), int(bottom) + 1, int(right) + 1).clipped(shape)))
     return groups

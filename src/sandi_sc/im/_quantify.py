@@ -24,7 +24,7 @@ from sandi_sc._elements.rows import (
 from sandi_sc._elements.steps import record_step
 from sandi_sc._elements.table import pixel_positions
 from sandi_sc._messages import listing, warn
-from sandi_sc.im._measure import Field, estimate_diameter, measure, open_field
+from sandi_sc._elements.measuring import Field, estimate_diameter, measure, open_field
 
 _LARGEST_DISC = 512
 
