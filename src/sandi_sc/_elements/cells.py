@@ -101,13 +101,15 @@ def candidate_cells(sdata: SpatialData, image: Image) -> list[str]:
     return beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
 
 
-def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Image:
-    """Give the image, out of `among`, that these labels, shapes or points lie on."""
+def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image], required: bool) -> Image | None:
+    """Give the image, out of `among`, that these labels, shapes or points lie on; unless `required`, maybe none."""
     if cells_key not in (*sdata.labels, *sdata.shapes, *sdata.points):
         raise KeyError(f"The table annotates {cells_key!r}, which is not in this object.")
     noted = [image for image in among if image.key == get_notes(sdata, cells_key).get("image")]
     beside = noted or [image for image in among if _shared_spaces(sdata, cells_key, image)]
     candidates = beside if len(beside) == 1 else [image for image in beside if _is_named_after(cells_key, image.key)]
+    if not beside and not required:
+        return None
     if len(candidates) != 1:
         keys = [image.key for image in beside] or image_keys(sdata)
         raise ValueError(

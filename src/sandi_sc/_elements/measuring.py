@@ -48,6 +48,8 @@ class Field:
 
 def open_field(sdata: SpatialData, image: Image, channels: Sequence[str], region: str) -> Field:
     """Put an image's cells on its grid, leaving out points and shapes that lie off it."""
+    if not any(region in kind for kind in (sdata.labels, sdata.shapes, sdata.points)):
+        raise KeyError(f"The cells {region!r} are no longer in this object.")
     field = partial(Field, image, image.select(channels), region)
     if region in sdata.labels:
         return field(labels=get_labels(sdata, region, image))

@@ -37,7 +37,9 @@ def put_references(table: AnnData, references: pd.DataFrame, listed: pd.DataFram
     clashes = [key for key in _COLUMNS if key in table.obs]
     if clashes and not is_ours(table) and "references" not in table.uns.get(KEY, {}):
         raise ValueError(f"The table already has obs[{clashes[0]!r}], which sandi_sc will not replace. Rename it.")
-    changed = not get_references(table).fillna(np.inf).equals(references.fillna(np.inf))
+    changed = not np.array_equal(
+        *(frame.to_numpy(object, na_value="") for frame in (get_references(table), references))
+    )
     table.obs["is_reference"] = references["label"].notna()
     table.obs["reference_label"] = storable(references["label"])
     table.obs["reference_source"] = storable(references["source"].where(references["label"].notna()))

@@ -20,7 +20,7 @@ BACKGROUND = "background"
 OWN_COLUMNS = (
     *("specimen", "image", "region", "instance_id", "area", "complete", "phenotype", "is_reference"),
     *("reference_label", "reference_source", "uncertainty", "novelty", "gate", "cluster"),
-    *("doubtful", "excluded"),
+    *("doubtful", "excluded", "sharpness"),
 )
 
 Cells = Iterable[str] | np.ndarray | pd.Series

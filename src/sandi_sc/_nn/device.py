@@ -1,6 +1,12 @@
 """The one `device` option."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+
 import torch
+
+_ACCELERATOR = threading.Lock()
 
 
 def resolve_device(device: str = "auto") -> torch.device:
@@ -11,3 +17,19 @@ def resolve_device(device: str = "auto") -> torch.device:
     if name != "auto" and name not in present:
         raise ValueError(f"`device` is {device!r}, but this machine has only: auto, {', '.join(present)}.")
     return torch.device(present[0] if name == "auto" else name)
+
+
+@contextmanager
+def threads_for_tiles(n_tiles: int) -> Iterator[None]:
+    """Share torch's threads among tiles that run side by side; each would otherwise ask for every core."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(1, before // max(n_tiles, 1)))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def turn_on(device: torch.device) -> AbstractContextManager[object]:
+    """Wait for an accelerator, which takes work from one thread at a time."""
+    return nullcontext() if device.type == "cpu" else _ACCELERATOR

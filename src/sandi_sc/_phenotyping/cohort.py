@@ -1,0 +1,66 @@
+"""The cells to embed, and running a function on those of each tile."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import dask.array as da
+import numpy as np
+
+from sandi_sc._nn.device import threads_for_tiles
+from sandi_sc._tiles import TILE_SIZE, Job, around, stream
+
+
+@dataclass(frozen=True, eq=False)
+class Slide:
+    """One image's lazy `(c, y, x)` pixels, and which cells of the cohort lie on it."""
+
+    pixels: da.Array
+    rows: np.ndarray
+    # Pixels to a typical cell's diameter.
+    diameter: float
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """Slides of one panel and, for each cell, its (y, x) and area in pixels, its marker means and its batch's number."""
+
+    slides: Sequence[Slide]
+    centres: np.ndarray
+    areas: np.ndarray
+    means: np.ndarray
+    batches: np.ndarray | None = None
+
+    def only(self, rows: np.ndarray) -> "Cohort":
+        """Keep these cells, under the same row numbers."""
+        chosen = np.zeros(len(self.centres), bool)
+        chosen[rows] = True
+        return replace(self, slides=[replace(slide, rows=slide.rows[chosen[slide.rows]]) for slide in self.slides])
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The cells on any slide, in order."""
+        return np.sort(np.concatenate([slide.rows for slide in self.slides]))
+
+    def map(
+        self, function: Callable[[int, np.ndarray], Callable[..., np.ndarray]], reach: float, description: str
+    ) -> np.ndarray:
+        """Give one result a cell, in the order of `rows`.
+
+        `function(slide's number, rows)` makes the job for some neighbouring cells. It is called with their centres and
+        the pixels within `reach` diameters of them.
+        """
+        jobs, places, order = [], [], self.rows
+        for number, slide in enumerate(self.slides):
+            centres = self.centres[slide.rows]
+            for rows, box in around(centres, reach * slide.diameter + 2, slide.pixels.shape, TILE_SIZE // 2):
+                work = partial(function(number, slide.rows[rows]), centres[rows] - (box.top, box.left))
+                jobs.append(Job(work, [(slide.pixels, box)]))
+                places.append(np.searchsorted(order, slide.rows[rows]))
+        results = np.empty(0)
+        with threads_for_tiles(len(jobs)):
+            for place, result in zip(places, stream(jobs, description), strict=True):
+                if not len(results):
+                    results = np.empty((len(order), *result.shape[1:]), result.dtype)
+                results[place] = result
+        return results
