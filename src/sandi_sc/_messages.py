@@ -24,6 +24,12 @@ def warn(message: str) -> None:
     warnings.warn(message, SandiWarning, stacklevel=len(list(inside)) + 1)
 
 
+def inform(message: str) -> None:
+    """Print a message, unless the variable `SANDI_SC_QUIET` is set."""
+    if not os.environ.get("SANDI_SC_QUIET"):
+        print(message, flush=True)
+
+
 def listing(names: Iterable[object], most: int = 8) -> str:
     """Quote the first few names, and count the rest."""
     quoted = [repr(str(name)) for name in names]

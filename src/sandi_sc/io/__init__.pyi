@@ -5,3 +5,5 @@ from ._pixel_size import set_pixel_size as set_pixel_size
 from ._points import add_points as add_points
 from ._store import read as read
 from ._store import write as write
+from ._cycles import read_cycles as read_cycles
+from ._csv import write_csv as write_csv

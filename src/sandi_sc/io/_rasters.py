@@ -45,7 +45,7 @@ def find_rasters(source: Source) -> list[Path]:
         path = Path(entry).expanduser().absolute()  # type: ignore[arg-type]
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}.")
-        files = (_image_files(path, "*") or _image_files(path, "**/*")) if path.is_dir() else [path]
+        files = (image_files(path, "*") or image_files(path, "**/*")) if path.is_dir() else [path]
         if not files:
             raise FileNotFoundError(f"{path} holds no image files ({', '.join(SUFFIXES)}).")
         found += files
@@ -54,7 +54,8 @@ def find_rasters(source: Source) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _image_files(folder: Path, pattern: str) -> list[Path]:
+def image_files(folder: Path, pattern: str) -> list[Path]:
+    """List the image files that match a glob, in natural order, without hidden ones."""
     files = [
         path
         for path in folder.glob(pattern)
