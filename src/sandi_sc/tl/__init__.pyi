@@ -2,3 +2,17 @@ from ._classify import classify as classify
 from ._embed import embed as embed
 from ._phenotyper import Phenotyper as Phenotyper
 from ._references import set_references as set_references
+from ._cluster import cluster as cluster
+from ._cluster import cluster_phenotypes as cluster_phenotypes
+from ._cluster import cluster_profiles as cluster_profiles
+from ._gate import IMMUNE_RULES as IMMUNE_RULES
+from ._gate import gate as gate
+from ._gate import gate_thresholds as gate_thresholds
+from ._assign_regions import assign_regions as assign_regions
+from ._compare_distances import compare_distances as compare_distances
+from ._composition import compare_composition as compare_composition
+from ._composition import composition as composition
+from ._composition import correlate_composition as correlate_composition
+from ._nearest_distance import nearest_distance as nearest_distance
+from ._neighborhood_enrichment import neighborhood_enrichment as neighborhood_enrichment
+from ._transfer import transfer as transfer

@@ -1,0 +1,170 @@
+"""Naming cells by marker rules."""
+
+import numbers
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from spatialdata import SpatialData
+
+from sandi_sc._elements.references import PERSON, get_references, put_references
+from sandi_sc._elements.rows import marker_means
+from sandi_sc._elements.steps import check_writable, get_step, record_step
+from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
+from sandi_sc._messages import listing, warn
+from sandi_sc._profiling.gates import Gated, apply_rules
+from sandi_sc._profiling.rule_sheets import Rules, read_rules
+from sandi_sc._profiling.rules import IMMUNE_RULES, Rule, find_marker, immune_rules, parse_rules, spell
+from sandi_sc._profiling.thresholds import Cut, cut_at, find_cuts
+
+OTHER = "Other"
+_SOURCE = "gate"
+_REFERENCES_A_TYPE = 50
+_FEWEST_REFERENCES = 3
+
+
+def gate(
+    data: SpatialData | AnnData,
+    rules: Rules | None = None,
+    *,
+    thresholds: Mapping[str, float] | None = None,
+    library_key: str | None = None,
+    as_references: bool = False,
+    key_added: str = "gate",
+    table_key: str | None = None,
+    rng: int | np.random.Generator | None = 0,
+) -> None:
+    """Name the cells that meet marker rules, with a threshold found for each marker.
+
+    A rule gives way to one that adds terms to it, as `CD3+ CD4+` does to `CD3+ CD4+ FOXP3+`. Among other rules that a
+    cell meets, the one with the strongest signal wins.
+
+    Parameters
+    ----------
+    rules
+        A dict such as `{"Treg": "CD3+ CD4+ FOXP3+", "Macrophage": "CD68|CD163+ CD3-"}`; the same as lines
+        `Treg: CD3+ CD4+ FOXP3+`, in a string or a `.txt` file; or a sheet with the columns `phenotype` and `rule`, or
+        with `phenotype` and a column of + and - for each marker. By default, those of `ss.tl.IMMUNE_RULES` that the
+        panel allows.
+    thresholds
+        Values of `X`, by marker, above which a cell is positive. They replace the automatic ones, which
+        `ss.tl.gate_thresholds` shows.
+    library_key
+        The column of `obs` whose groups get automatic thresholds of their own; `specimen` in our table.
+    as_references
+        Also make up to 50 confidently gated cells of each type references for `ss.tl.classify`, and call those that
+        clearly meet no rule `Other`. A person's references stay as they are.
+    rng
+        The seed for choosing those cells.
+
+    Returns
+    -------
+    Writes `obs["gate"]`, which is `Unassigned` where no rule is met or a marker that would decide is NaN, and
+    `obs["gate_confident"]`. The references of an earlier gate are removed.
+    """
+    table = get_table(data, table_key)
+    means, markers = marker_means(table), list(map(str, table.var_names))
+    parsed = _parsed(rules, markers)
+    fields = [f"obs/{key_added}", f"obs/{key_added}_confident"]
+    check_writable(table, fields)
+    library_key = library_key or ("specimen" if is_ours(table) and "specimen" in table.obs else None)
+    libraries = (
+        obs_column(table, library_key, "library_key").astype(object)
+        if library_key
+        else pd.Series(["all"] * table.n_obs)
+    )
+    groups, group_names = pd.factorize(libraries.map(str))
+    columns = sorted({column for rule in parsed.values() for term in rule for column in term.columns})
+    given = _given(thresholds or {}, markers, columns)
+    cuts = {
+        i: [cut_at(means[:, i], given[i])] * len(group_names) if i in given else find_cuts(means[:, i], groups)
+        for i in columns
+    }
+    margins = {i: Cut(*np.array(own).T[:, groups]).margins(means[:, i]) for i, own in cuts.items()}
+    gated = apply_rules(margins, list(parsed.values()))
+    if unsplit := [markers[i] for i, own in cuts.items() if not own[0].is_split]:
+        warn(
+            f"The cells do not fall into a negative and a positive group for {listing(unsplit, 20)}, so all but far "
+            "outliers count as negative. If that is wrong, give `thresholds`."
+        )
+
+    source = _SOURCE if key_added == "gate" else f"{_SOURCE}_{key_added}"
+    _set_references(table, source, _chosen(gated, list(parsed), rng) if as_references else {})
+    names = pd.Index([*parsed, UNASSIGNED], dtype=object)
+    column = pd.Categorical.from_codes(gated.choice % len(names), names).remove_unused_categories()
+    found = {
+        "library": np.array(list(group_names), str),
+        "marker": np.array([markers[i] for i in columns], str),
+        "threshold": np.array([[cut.threshold for cut in cuts[i]] for i in columns]),
+    }
+    parameters = {
+        "rules": {name: spell(rule, markers) for name, rule in parsed.items()},
+        "thresholds": {markers[i]: value for i, value in given.items()},
+        "library_key": library_key,
+        "as_references": as_references,
+        "rng": rng,
+    }
+    values = dict(zip(fields, (column, gated.is_confident), strict=True))
+    record_step(table, source, parameters, values, reads=["X"], fitted={"thresholds": found})
+
+
+def gate_thresholds(data: SpatialData | AnnData, key: str = "gate", *, table_key: str | None = None) -> pd.DataFrame:
+    """Give the thresholds behind `obs[key]`, in units of `X`: a row for each marker, a column for each specimen."""
+    record = get_step(get_table(data, table_key), _SOURCE if key == "gate" else f"{_SOURCE}_{key}")
+    if record is None:
+        raise KeyError(f"There is no gate {key!r}. Run `ss.tl.gate` first.")
+    found = record["thresholds"]
+    return pd.DataFrame(found["threshold"], pd.Index(list(found["marker"]), name="marker"), list(found["library"]))
+
+
+def _parsed(rules: Rules | None, markers: Sequence[str]) -> dict[str, Rule]:
+    if rules is None or rules is IMMUNE_RULES:
+        if not (parsed := immune_rules(markers)):
+            raise ValueError(f"No shipped rule can be met with the markers {listing(markers, 60)}. Give `rules`.")
+        return parsed
+    parsed = parse_rules(read_rules(rules), markers)
+    if UNASSIGNED in parsed:
+        raise ValueError(f"{UNASSIGNED!r} is the name for cells that meet no rule. Choose another.")
+    return parsed
+
+
+def _given(thresholds: Mapping[str, float], markers: Sequence[str], columns: Sequence[int]) -> dict[int, float]:
+    given: dict[int, float] = {}
+    for name, value in thresholds.items():
+        if (column := find_marker(name, markers)) is None or column not in columns:
+            raise KeyError(
+                f"`thresholds` names {name!r}, but the rules use {listing((markers[i] for i in columns), 60)}."
+            )
+        if not isinstance(value, numbers.Real) or not np.isfinite(float(value)):
+            raise ValueError(f"The threshold of {name!r} must be a number, not {value!r}.")
+        given[column] = float(value)
+    return given
+
+
+def _chosen(gated: Gated, names: Sequence[str], rng: int | np.random.Generator | None) -> dict[int, str]:
+    """Draw each type's references at random, so that they show its variety and not only its brightest cells."""
+    generator = np.random.default_rng(rng)
+    labels = np.array([*names, OTHER], object)[gated.choice]
+    chosen: dict[int, str] = {}
+    scarce = []
+    for name in dict.fromkeys([*names, OTHER]):
+        rows = np.flatnonzero(gated.is_confident & (labels == name))
+        if len(rows) >= _FEWEST_REFERENCES:
+            chosen |= dict.fromkeys(generator.permutation(rows)[:_REFERENCES_A_TYPE].tolist(), name)
+        elif name in names and (labels == name).any():
+            scarce.append(name)
+    if scarce:
+        warn(f"There are too few confidently gated cells of {listing(scarce)} to serve as references.")
+    return chosen
+
+
+def _set_references(table: AnnData, source: str, chosen: Mapping[int, str]) -> None:
+    references = get_references(table)
+    earlier = (references["source"] == source).to_numpy()
+    if chosen or earlier.any():
+        references.loc[earlier] = None
+        is_persons = (references["source"] == PERSON).to_numpy()
+        rows = [row for row in chosen if not is_persons[row]]
+        references.iloc[rows, 0], references.iloc[rows, 1] = [chosen[row] for row in rows], source
+        put_references(table, references)
