@@ -1,0 +1,159 @@
+"""The `sandi-sc` command. The library is imported inside the commands, so that `--help` is instant."""
+
+import os
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import sandi_sc
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+_INPUT, _CELLS, _NAMES = "Input", "Cells", "Phenotypes"
+
+
+def _option(panel: str, text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(sandi_sc.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    """From multiplex tissue images to named cells."""
+
+
+@app.command()
+def run(
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of raw cycles or of images, or one image.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the store and the CSV files.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh, replacing the results in OUT.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of every random choice.")] = 0,
+    cycles: Annotated[
+        bool | None, _option(_INPUT, "What INPUT holds; by default its names tell.", "--cycles/--plain")
+    ] = None,
+    panel: Annotated[Path | None, _option(_INPUT, "Cycles: a sheet of cycle, channel and marker.")] = None,
+    pattern: Annotated[
+        str | None, _option(_INPUT, "Cycles: how files are named, as 'c{cycle}_f{fov}_{channel}'.")
+    ] = None,
+    reference_cycle: Annotated[int | None, _option(_INPUT, "Cycles: the one that the others are moved onto.")] = None,
+    channel_names: Annotated[Path | None, _option(_INPUT, "Plain images: a sheet with a column 'marker'.")] = None,
+    pixel_size: Annotated[float | None, _option(_INPUT, "µm a pixel, if the files do not say.")] = None,
+    metadata: Annotated[Path | None, _option(_INPUT, "A sheet with a row for each image or specimen.")] = None,
+    nucleus: Annotated[list[str] | None, _option(_CELLS, "A nuclear channel; by default found by name.")] = None,
+    membrane: Annotated[list[str] | None, _option(_CELLS, "A membrane channel, for whole cells. Repeatable.")] = None,
+    positive_only: Annotated[
+        bool, _option(_CELLS, "Keep only cells with a membrane marker.", "--positive-only")
+    ] = False,
+    diameter: Annotated[float | None, _option(_CELLS, "A cell's width in pixels; by default estimated.")] = None,
+    model: Annotated[Path | None, _option(_CELLS, "A segmenter saved from train_segmenter.")] = None,
+    masks: Annotated[Path | None, _option(_CELLS, "Your own masks, in place of segmentation.")] = None,
+    points: Annotated[Path | None, _option(_CELLS, "A sheet of image, x and y, in place of segmentation.")] = None,
+    rules: Annotated[Path | None, _option(_NAMES, "Marker rules; by default those for common immune types.")] = None,
+    threshold: Annotated[list[str] | None, _option(_NAMES, "Set one by hand, as CD3=450. Repeatable.")] = None,
+    phenotypes: Annotated[bool, _option(_NAMES, "Learn phenotypes from the gated cells (the default).")] = True,
+) -> None:
+    """Align, segment, measure, name and cluster the cells. Run it again to resume, or to redo what options change."""
+    thresholds = dict(map(_threshold, threshold or []))
+    with _plain_messages():
+        from sandi_sc._pipeline.options import Options
+        from sandi_sc._pipeline.outputs import Outputs
+        from sandi_sc._pipeline.run import run as run_pipeline
+
+        options = Options(
+            source,
+            cycles=cycles,
+            panel=panel,
+            pattern=pattern,
+            pixel_size=pixel_size,
+            channel_names=channel_names,
+            metadata=metadata,
+            reference_cycle=reference_cycle,
+            masks=masks,
+            points=points,
+            nucleus=tuple(nucleus or ()),
+            membrane=tuple(membrane or ()),
+            positive_only=positive_only,
+            diameter=diameter,
+            model=model,
+            rules=rules,
+            thresholds=thresholds,
+            phenotypes=phenotypes,
+            seed=seed,
+        )
+        outputs = Outputs.at(out)
+        table = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log()).tables["sandi"]
+    typer.echo(f"{table.n_obs:,} cells, in {outputs.store} and {outputs.sheets['cells']}")
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, typer.Option("--out", "-o", help="A new folder, or that of an earlier demo.")] = Path(
+        "sandi_demo"
+    ),
+    size: Annotated[int, typer.Option(min=256, max=4096, help="The side of each of the two fields, in pixels.")] = 512,
+    seed: Annotated[int, typer.Option(min=0, help="The seed of the simulation and the run.")] = 0,
+) -> None:
+    """Simulate raw cycles, take them to phenotypes, and check those against the truth. Takes about a minute."""
+    with _plain_messages():
+        from sandi_sc._demo import demo as run_demo
+
+        checks = run_demo(out, _Log(), size=size, seed=seed)
+    typer.echo("Against the simulator's truth:")
+    for check in checks:
+        typer.echo(f"  {check.name:<38}{check.value:.3f}  {'ok' if check.is_good else 'WORSE THAN EXPECTED'}")
+    typer.echo(f"The store, the CSV files and overview.png are in {out}")
+    if not all(check.is_good for check in checks):
+        raise typer.Exit(1)
+
+
+def _threshold(text: str) -> tuple[str, float]:
+    marker, _, value = text.rpartition("=")
+    try:
+        return marker, float(value if marker else "")
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not like CD3=450.", param_hint="--threshold") from None
+
+
+class _Log:
+    """Prints a line for each step."""
+
+    started = 0.0
+
+    def __call__(self, step: str, state: str) -> None:
+        if state == "started":
+            self.started = time.monotonic()
+        else:
+            typer.echo(f"{step:<9} {state}" + f" in {time.monotonic() - self.started:.1f} s" * (state == "done"))
+
+
+@contextmanager
+def _plain_messages() -> Iterator[None]:
+    """Show our warnings, and errors about the input, as sentences. `SANDI_SC_DEBUG` brings tracebacks back."""
+    if os.environ.get("SANDI_SC_DEBUG"):
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", sandi_sc.SandiWarning)
+        warnings.showwarning = _show_warning
+        try:
+            yield
+        except (ValueError, KeyError, OSError) as error:
+            typer.echo(f"Error: {error.args[0] if isinstance(error, KeyError) else error}", err=True)
+            raise typer.Exit(1) from error
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    if issubclass(category, sandi_sc.SandiWarning):
+        typer.echo(f"Warning: {message}", err=True)

@@ -1,0 +1,1 @@
+"""The one definition of the way from files to named cells, which every front end runs."""

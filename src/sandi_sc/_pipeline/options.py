@@ -1,0 +1,42 @@
+"""What a run can be told."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Options:
+    """The input of a run and its settings, named as in the functions that take them.
+
+    Attributes
+    ----------
+    source
+        A folder of raw cycles, or an image file or a folder of them.
+    cycles
+        Whether `source` holds raw cycles. By default the files' names tell.
+    masks, points
+        Cells found elsewhere, which take the place of segmentation.
+    phenotypes
+        Whether to learn phenotypes from the confidently gated cells and from people's references.
+    """
+
+    source: Path
+    cycles: bool | None = None
+    panel: Path | None = None
+    pattern: str | None = None
+    pixel_size: float | None = None
+    channel_names: Path | None = None
+    metadata: Path | None = None
+    reference_cycle: int | None = None
+    masks: Path | None = None
+    points: Path | None = None
+    nucleus: tuple[str, ...] = ()
+    membrane: tuple[str, ...] = ()
+    positive_only: bool = False
+    diameter: float | None = None
+    model: Path | None = None
+    rules: Path | None = None
+    thresholds: Mapping[str, float] = field(default_factory=dict)
+    phenotypes: bool = True
+    seed: int = 0

@@ -1,0 +1,138 @@
+"""Running the steps, saving after each, and taking up a run where it stopped."""
+
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from spatialdata import SpatialData
+
+import sandi_sc as ss
+from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes, set_shared
+from sandi_sc._elements.references import all_references, set_waiting
+from sandi_sc._elements.rows import own_table
+from sandi_sc._elements.steps import drop_dependents, get_step
+from sandi_sc._messages import SandiWarning, listing
+from sandi_sc._pipeline.fingerprints import digest, fingerprint
+from sandi_sc._pipeline.options import Options
+from sandi_sc._pipeline.outputs import Outputs
+from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_markers, read, resolved, steps
+from sandi_sc._swap import recover_folder
+
+# Told a step's name and "started", "done", "reused" or "skipped: <reason>".
+Listener = Callable[[str, str], None]
+
+# In `attrs["sandi"]`, so that it is saved together with the results: for each finished step, its fingerprint and trace.
+_STATE = "pipeline"
+# Quicker to run again than to save.
+_QUICK_STEPS = ("gate", "classify")
+
+
+def run(
+    options: Options, outputs: Outputs, *, overwrite: bool = False, tell: Listener = lambda *_: None
+) -> SpatialData:
+    """Take the input to a store and CSV files, reusing what the same inputs and options have already made there.
+
+    With `overwrite`, whatever is there is replaced. Without it, only an earlier run's results are, and the references
+    that people gave in them are kept.
+    """
+    options = resolved(options)
+    prints = {"read": fingerprint(options, READ_OPTIONS)}
+    earlier = None if overwrite else _earlier_run(outputs)
+    if earlier is not None and get_shared(earlier, _STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
+        sdata = earlier
+        tell("read", "reused")
+    else:
+        tell("read", "started")
+        sdata = read(options)
+        set_shared(sdata, _STATE, {"read": [prints["read"]]})
+        if earlier is not None:
+            _carry_references(earlier, sdata)
+        tell("read", "done")
+    check_markers(sdata, options)
+    is_unsaved = False
+    with _umap_compiling() as wait_for_umap, warnings.catch_warnings():
+        # Whatever a step drops is made again by a later one.
+        warnings.filterwarnings("ignore", "(?s).*were dropped, as ", SandiWarning)
+        for step in steps(options):
+            prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
+            if get_shared(sdata, _STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
+                tell(step.name, "reused")
+                continue
+            tell(step.name, "started")
+            if step.name == "cluster":
+                wait_for_umap()
+            reason = step.run(sdata, options)
+            is_unsaved |= _record(sdata, step, options, prints[step.name], is_skipped=bool(reason))
+            if is_unsaved and step.name not in _QUICK_STEPS:
+                _save(sdata, outputs)
+                is_unsaved = False
+            tell(step.name, f"skipped: {reason}" if reason else "done")
+    if is_unsaved:
+        _save(sdata, outputs)
+    outputs.write_sheets(sdata)
+    return sdata
+
+
+def _save(sdata: SpatialData, outputs: Outputs) -> None:
+    outputs.remove_sheets()
+    ss.io.write(sdata, outputs.store, overwrite=True)
+
+
+def _earlier_run(outputs: Outputs) -> SpatialData | None:
+    recover_folder(outputs.store)
+    taken = [path for path in (outputs.store, *outputs.sheets.values()) if path.exists()]
+    earlier = ss.io.read(outputs.store) if (outputs.store / "zarr.json").exists() else None
+    if taken and (earlier is None or get_shared(earlier, _STATE) is None):
+        raise FileExistsError(
+            f"{outputs.store.parent} holds {listing(path.name for path in taken)}, which no earlier run made. Choose "
+            "another place for the results, or allow overwriting."
+        )
+    return earlier
+
+
+def _has_input(sdata: SpatialData, options: Options) -> bool:
+    """Tell whether the store still has every image that was read."""
+    role = "cycle" if options.cycles else "image"
+    return keys_with_role(sdata, role) == [
+        key for key, own in get_shared(sdata, "elements").items() if own.get("role") == role
+    ]
+
+
+def _carry_references(earlier: SpatialData, sdata: SpatialData) -> None:
+    if len(listed := all_references(earlier)):
+        set_waiting(sdata, listed.assign(cell=""))
+        # Their positions are on the grid of that cycle, from which `register` moves them.
+        for key in listed["image"].unique():
+            if (cycle := get_notes(earlier, key).get("reference_cycle")) is not None:
+                set_notes(sdata, key, reference_cycle=cycle)
+
+
+def _record(sdata: SpatialData, step: Step, options: Options, made_from: str, is_skipped: bool) -> bool:
+    """Note that a step has run and that those after it have not. Tell whether the object's results have changed."""
+    table = own_table(sdata)
+    leftover = get_step(table, step.name) if is_skipped and table is not None else None
+    if leftover is not None:
+        drop_dependents(table, leftover["writes"], f"`{step.name}` was skipped")
+    outdated = {step.name}
+    for later in steps(options):
+        outdated |= {later.name} if outdated & set(later.after) else set()
+    state = {name: entry for name, entry in get_shared(sdata, _STATE).items() if name not in outdated}
+    # A skipped step is asked again next time, as people may have given references since.
+    set_shared(sdata, _STATE, state if is_skipped else {**state, step.name: [made_from, digest(step.trace(sdata))]})
+    return not is_skipped or leftover is not None
+
+
+@contextmanager
+def _umap_compiling() -> Iterator[Callable[[], object]]:
+    """Let another process fill UMAP's cache, half a minute's work after an install; yield a way to wait for it."""
+    if "umap" in sys.modules:
+        yield lambda: None
+        return
+    command = [sys.executable, "-P", "-c", "import umap"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process.wait
+        finally:
+            process.kill()

@@ -1,0 +1,181 @@
+"""The steps of a run: what each does, what it depends on, and what it leaves behind."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from spatialdata import SpatialData
+
+import sandi_sc as ss
+from sandi_sc._elements.cycles import get_cycles
+from sandi_sc._elements.images import get_images
+from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
+from sandi_sc._elements.references import PERSON, get_references, put_references
+from sandi_sc._elements.rows import own_table
+from sandi_sc._elements.steps import get_step
+from sandi_sc._messages import listing
+from sandi_sc._pipeline.options import Options
+from sandi_sc._profiling.rule_sheets import read_rules
+from sandi_sc._profiling.rules import find_marker, immune_rules, parse_rules
+from sandi_sc.im._stack import stack_channels
+from sandi_sc.io._cycle_names import look_like_cycles
+from sandi_sc.io._cycles import relative_stems
+from sandi_sc.io._rasters import image_files
+from sandi_sc.tl._cluster import FEWEST_CELLS
+
+READ_OPTIONS = ("source", "cycles", "panel", "pattern", "pixel_size", "channel_names", "metadata", "masks", "points")
+_CYCLE_OPTIONS = ("panel", "pattern", "reference_cycle")
+_SEGMENT_OPTIONS = ("nucleus", "membrane", "positive_only", "diameter", "model")
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a run.
+
+    Attributes
+    ----------
+    after, options
+        The steps and the fields of `Options` that its result depends on.
+    run
+        Does the work, or returns why there is none to do.
+    trace
+        Describes its result in an object, so that one which was dropped or replaced since is not reused.
+    """
+
+    name: str
+    after: tuple[str, ...]
+    options: tuple[str, ...]
+    run: Callable[[SpatialData, Options], str | None]
+    trace: Callable[[SpatialData], object]
+
+
+def resolved(options: Options) -> Options:
+    """Settle whether the input is raw cycles, and refuse missing files and options that would have no effect."""
+    paths: dict[str, Any] = {
+        name: own.expanduser().absolute() for name, own in vars(options).items() if isinstance(own, Path)
+    }
+    if absent := [path for path in paths.values() if not path.exists()]:
+        raise FileNotFoundError(f"There is no file or folder at {absent[0]}.")
+    options = replace(options, **paths)
+    source = options.source
+    if options.cycles is None:
+        is_named = source.is_dir() and look_like_cycles(relative_stems(source, image_files(source, "**/*")))
+        options = replace(options, cycles=is_named or bool(_given(options, _CYCLE_OPTIONS)))
+    if unused := _given(options, ("channel_names",) if options.cycles else _CYCLE_OPTIONS):
+        raise ValueError(f"{listing(unused)} cannot be used with {'raw cycles' if options.cycles else 'plain images'}.")
+    if (options.masks or options.points) and (unused := _given(options, _SEGMENT_OPTIONS)):
+        raise ValueError(f"{listing(unused)} would have no effect: masks or points take the place of segmentation.")
+    return options
+
+
+def _given(options: Options, names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if getattr(options, name) != getattr(Options, name)]
+
+
+def read(options: Options) -> SpatialData:
+    """Open the input."""
+    if options.cycles:
+        sdata = ss.io.read_cycles(options.source, options.panel, options.pattern, options.pixel_size)
+    else:
+        sdata = ss.io.read_images(options.source, options.pixel_size, options.channel_names)
+    if options.metadata is not None and not options.cycles:
+        ss.io.add_metadata(sdata, options.metadata)
+    return sdata
+
+
+def check_markers(sdata: SpatialData, options: Options) -> None:
+    """Refuse misspelt markers and rules now, rather than after hours of work."""
+    markers = list(stack_channels(get_cycles(sdata)).index) if options.cycles else get_images(sdata)[0].channels
+    unknown = [name for name in (*options.nucleus, *options.membrane) if name.lower() not in map(str.lower, markers)]
+    if unknown := unknown + [name for name in options.thresholds if find_marker(name, markers) is None]:
+        raise ValueError(f"There is no marker {listing(unknown)}; there are {listing(markers, 60)}.")
+    if options.rules is not None:
+        parse_rules(read_rules(options.rules), markers)
+
+
+def _register(sdata: SpatialData, options: Options) -> None:
+    ss.im.register(sdata, options.reference_cycle)
+    if options.metadata is not None:
+        ss.io.add_metadata(sdata, options.metadata)
+
+
+def _find_cells(sdata: SpatialData, options: Options) -> None:
+    if options.masks is not None:
+        ss.io.add_masks(sdata, options.masks)
+    if options.points is not None:
+        ss.io.add_points(sdata, options.points)
+    if options.masks is None and options.points is None:
+        stains = (options.nucleus or None, options.membrane or None)
+        ss.im.segment(sdata, *stains, options.positive_only, options.diameter, options.model)
+
+
+def _gate(sdata: SpatialData, options: Options) -> str | None:
+    table = sdata.tables[KEY]
+    if options.rules is None and not options.thresholds and not immune_rules(list(table.var_names)):
+        references = get_references(table)
+        if (references["source"].dropna() != PERSON).any():
+            put_references(table, references.where(references["source"] == PERSON))
+        return "no shipped rule fits these markers, and no rules were given"
+    ss.tl.gate(sdata, options.rules, thresholds=options.thresholds, as_references=options.phenotypes, rng=options.seed)
+    return None
+
+
+def _why_no_phenotypes(sdata: SpatialData, options: Options) -> str | None:
+    if not options.phenotypes:
+        return "phenotypes were not asked for"
+    return (
+        "there are references of fewer than two types"
+        if get_references(sdata.tables[KEY])["label"].nunique() < 2
+        else None
+    )
+
+
+def _embed(sdata: SpatialData, options: Options) -> str | None:
+    if not (reason := _why_no_phenotypes(sdata, options)):
+        ss.tl.embed(sdata, rng=options.seed)
+    return reason
+
+
+def _classify(sdata: SpatialData, options: Options) -> str | None:
+    if not (reason := _why_no_phenotypes(sdata, options)):
+        ss.tl.classify(sdata)
+    return reason
+
+
+def _cluster(sdata: SpatialData, options: Options) -> str | None:
+    if sdata.tables[KEY].n_obs < FEWEST_CELLS:
+        return f"there are fewer than {FEWEST_CELLS} cells"
+    ss.tl.cluster(sdata, rng=options.seed)
+    return None
+
+
+def _notes(roles: tuple[str, ...], name: str, sdata: SpatialData) -> object:
+    return {key: get_notes(sdata, key).get(name) for role in roles for key in keys_with_role(sdata, role)}
+
+
+def _parameters(step: str, sdata: SpatialData) -> object:
+    table = own_table(sdata)
+    record = None if table is None else get_step(table, step)
+    return record and {name: str(value) for name, value in record["parameters"].items()}
+
+
+def steps(options: Options) -> list[Step]:
+    """List the steps that follow `read`, in order."""
+
+    def on_table(name: str, after: str, used: tuple[str, ...], run: Callable[..., str | None]) -> Step:
+        return Step(name, tuple(after.split()), used, run, partial(_parameters, name))
+
+    register = Step("register", (), ("reference_cycle",), _register, partial(_notes, ("image",), "shifts"))
+    cells = partial(_notes, ("cells", "points"), "segmentation")
+    return [
+        *([register] if options.cycles else []),
+        Step("cells", ("register",) if options.cycles else (), _SEGMENT_OPTIONS, _find_cells, cells),
+        on_table("quantify", "cells", (), lambda sdata, _: ss.im.quantify(sdata)),
+        on_table("gate", "quantify", ("rules", "thresholds", "phenotypes", "seed"), _gate),
+        on_table("embed", "quantify", ("phenotypes", "seed"), _embed),
+        on_table("classify", "embed gate", (), _classify),
+        # Last, which gives UMAP the most time to compile meanwhile.
+        on_table("cluster", "quantify", ("seed",), _cluster),
+    ]
