@@ -1,0 +1,57 @@
+"""One colour for each name, in every column and figure of a table.
+
+`uns["sandi"]["colors"]` remembers the names that have had a colour, so filtering or classifying again changes none.
+`uns["<key>_colors"]`, which scanpy and spatialdata-plot read, is kept in step, and outranks it when the user sets it.
+"""
+
+import colorsys
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from matplotlib.colors import to_hex
+
+from sandi_sc._elements.notes import KEY
+from sandi_sc._elements.steps import set_entry
+from sandi_sc._elements.table import BACKGROUND, UNASSIGNED
+
+# The first seven are Okabe and Ito's, for colour-blind readers. All show on both white paper and a dark image.
+PALETTE = (
+    *("#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#f0e442"),
+    *("#7b4fc9", "#8c564b", "#a6d854", "#e7298a", "#5fe0cf", "#b2182b", "#c5b0f5"),
+    *("#6b7d1e", "#ffbc9b", "#1f6f78", "#d94fe8", "#c2a56b", "#4657f0"),
+)
+_GREYS = {UNASSIGNED.lower(): "#b0b0b0", BACKGROUND: "#5f5f5f", "noise": "#b0b0b0"}
+
+
+def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, str]:
+    """Give the colours of these names, or else of the categories of `obs[key]`, as hex codes."""
+    column = table.obs.get(key)
+    is_categorical = column is not None and isinstance(column.dtype, pd.CategoricalDtype)
+    categories = [str(name) for name in column.cat.categories] if is_categorical else []
+    stored = table.uns.get(KEY, {}).get("colors", {"names": [], "values": []})
+    known = {str(name): str(color) for name, color in zip(stored["names"], stored["values"], strict=True)}
+    if len(chosen := table.uns.get(f"{key}_colors", ())) == len(categories):
+        known |= {name: to_hex(color) for name, color in zip(categories, chosen, strict=True)}
+    wanted = [str(name) for name in names] or categories
+    _extend(known, categories + wanted)
+    set_entry(table, "colors", {"names": np.array(list(known), str), "values": np.array(list(known.values()), str)})
+    if categories:
+        table.uns[f"{key}_colors"] = np.array([known[name] for name in categories])
+    return {name: known[name] for name in wanted}
+
+
+def _extend(known: dict[str, str], names: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            # Numbered clusters come by the dozen, and must not use up the best colours before the phenotypes come.
+            taken = {color for other, color in known.items() if other.isdigit() == name.isdigit()}
+            free = (color for color in chain(PALETTE, _further_colors()) if color not in taken)
+            known[name] = _GREYS.get(name.lower()) or next(free)
+
+
+def _further_colors() -> Iterator[str]:
+    for index in count():
+        yield to_hex(colorsys.hsv_to_rgb(index * 0.618034 % 1, (0.45, 0.9, 0.65)[index % 3], (0.9, 0.7)[index % 2]))

@@ -1,0 +1,1 @@
+"""Statistics of named cells in space: arrays in, arrays out."""
