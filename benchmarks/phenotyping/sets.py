@@ -45,3 +45,24 @@ def f1(truth, predicted):
     classes, counts = np.unique(truth, return_counts=True)
     scores = f1_score(truth, predicted, labels=classes, average=None, zero_division=0)
     return np.average(scores, weights=counts), scores.mean()
+
+
+def phenotyped(table, references, **options):
+    """Give a copy of a table, classified from these references alone."""
+    table = table.copy()
+    ss.tl.set_references(table, references, replace=True)
+    ss.tl.classify(table, **options)
+    return table
+
+
+def split(table):
+    """Give the true types of the training cells and of the test cells."""
+    return (table.obs["cell_type"][table.obs["split"] == part].astype(str) for part in ("train", "test"))
+
+
+def show(title, frame, digits=3):
+    """Print a frame as a Markdown table."""
+    cell = lambda value: f"{value:.{digits}f}" if isinstance(value, float) else str(value)  # noqa: E731
+    frame = frame.reset_index()
+    rows = [list(frame.columns), ["---"] * frame.shape[1], *frame.itertuples(index=False)]
+    print(f"\n## {title}\n", *(f"| {' | '.join(map(cell, row))} |" for row in rows), sep="\n", flush=True)

@@ -59,7 +59,7 @@ def fit(problem: Problem) -> Arrays:
         references = features[rows] - shifts[problem.images[rows]]
         model["weights"] = fit_logistic(references, labels, n_classes, problem.blocks[0] if problem.blocks else 0)
         scores = project(features, model["weights"]) - (shifts @ model["weights"][:-1])[problem.images]
-        model["log_prior"] = _log_prior(scores, len(problem.rows) / n_classes)
+        model["log_prior"] = _log_prior(scores, np.bincount(problem.labels))
         calls = (scores + model["log_prior"]).argmax(axis=1)
         calls[problem.rows] = problem.labels
         counts = images.counts(calls, n_classes)
@@ -139,15 +139,19 @@ def _block_scales(features: np.ndarray, rows: np.ndarray, labels: np.ndarray, bl
     return np.repeat(np.sqrt(variances[:-1] / variances[:-1].sum() / spreads), blocks).astype(np.float32)
 
 
-def _log_prior(scores: np.ndarray, references_a_class: float) -> np.ndarray:
+def _log_prior(scores: np.ndarray, n_references: np.ndarray) -> np.ndarray:
     """Estimate how common each class is among all cells, since references are chosen and not sampled.
 
-    Expectation-maximisation overshoots with a rough classifier and empties the rare classes, so it is damped, the more
-    the fewer references there are.
+    Expectation-maximisation overshoots with a rough classifier and empties the rare classes, so it is damped. Where
+    common classes have more references, they are already favoured by being better covered, and it is damped further.
     """
     chances = softmax(scores[:: len(scores) // _MOST_FOR_FREQUENCIES + 1])
-    damping = 1 - 0.3 / (1 + references_a_class / 200)
-    prior = np.ones(scores.shape[1], np.float32)
+    share = chances.mean(axis=0) + 1e-9
+    spread = np.log(share) - share @ np.log(share)
+    mirrored = (share * spread) @ np.log(n_references) / ((share * spread) @ spread + 0.05)
+    strength = 0.7 * np.clip(1 - 2.5 * mirrored, 0, 1)
+    strength += (1 - strength) * n_references.mean() / (n_references.mean() + 150)
+    prior = np.ones(scores.shape[1])
     for _ in range(12):
-        prior = (prior * (chances.T @ (1 / (chances @ prior))) + 5) ** damping
+        prior = (prior * (chances.T @ (1 / (chances @ prior))) + 5) ** strength
     return np.log(prior / prior.sum()).astype(np.float32)

@@ -38,7 +38,7 @@ class Classifier:
         """Learn from the references, and call every cell."""
         model = cls({"recipe": recipe, "classes": list(classes)}, RECIPES[recipe].fit(problem))
         calls = model.predict(problem.features, problem.images)
-        return replace(model, arrays=model.arrays | novelty.fit(problem, calls.seen)), calls
+        return replace(model, arrays=model.arrays | novelty.fit(problem, model.arrays, calls.seen)), calls
 
     def predict(self, features: np.ndarray, images: np.ndarray) -> Calls:
         """Call cells, given the number of each one's image."""

@@ -64,9 +64,7 @@ def fit_and_encode(
     arrays["markers"] = fit_projection(cells.markers[subset], 0.3, spread=max(1, len(level) / 3))
     arrays["learnt"] = fit_projection(_directions(learnt, arrays["learnt_centre"]), 0, 32)
     arrays["colours"] = fit_projection(colours, 0.6, 32)
-    arrays["texture"] = fit_projection(texture / spread, 0, 16, spread=0.5) / np.append(spread, 1)[:, None].astype(
-        np.float32
-    )
+    arrays["texture"] = fit_projection(texture / spread, 0, 16) / np.append(spread, 1)[:, None].astype(np.float32)
     blocks = [arrays[name].shape[1] for name in _BLOCKS]
     encoder = Encoder({"recipe": "default", "brightfield": brightfield, "blocks": blocks}, arrays)
     return encoder, history, *_encode(encoder, cells, device)
