@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import sys
 import traceback
 import warnings
 from collections.abc import Iterable
@@ -27,7 +28,9 @@ def warn(message: str) -> None:
 def inform(message: str) -> None:
     """Print a message, unless the variable `SANDI_SC_QUIET` is set."""
     if not os.environ.get("SANDI_SC_QUIET"):
-        print(message, flush=True)
+        # A redirected Windows console cannot encode a marker such as γH2AX.
+        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+        print(message.encode(encoding, "replace").decode(encoding), flush=True)
 
 
 def listing(names: Iterable[object], most: int = 8) -> str:

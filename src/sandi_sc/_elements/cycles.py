@@ -99,7 +99,7 @@ def vacate_field(sdata: SpatialData, key: str, matrix: np.ndarray, pixel_size: f
     drop_images(sdata, [key])
     in_space = _scaling(pixel_size) @ matrix @ np.linalg.inv(_scaling(pixel_size))
     for own in keys_with_role(sdata, "cells", key) + keys_with_role(sdata, "points", key):
-        if "segmentation" in get_notes(sdata, own):
+        if get_notes(sdata, own).get("segmentation"):
             del sdata[own]
             warn(f"The cells {own!r} were dropped, as they date from before `register` ran. Run `ss.im.segment` again.")
         else:

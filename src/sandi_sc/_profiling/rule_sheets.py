@@ -27,15 +27,15 @@ def read_rules(source: Rules) -> dict[str, str]:
     """Give the text of each type's rule."""
     if isinstance(source, Mapping):
         pairs = [(name, rule if isinstance(rule, str) else _joined(name, rule)) for name, rule in source.items()]
-    elif isinstance(source, str) and _LINE.fullmatch(source.strip().split("\n")[0].strip()):
+    elif isinstance(source, str) and _is_lines(source):
         pairs = _from_lines(source)
-    elif not isinstance(source, pd.DataFrame) and Path(source).suffix.lower() == ".txt":
+    elif not isinstance(source, pd.DataFrame) and _is_lines(_start(Path(source).expanduser())):
         pairs = _from_lines(Path(source).expanduser().read_text(encoding="utf-8-sig"))
     else:
         pairs = _from_sheet(read_sheet(source, _HEADINGS, ["phenotype"]))
     rules: dict[str, str] = {}
     for name, rule in pairs:
-        if not (name := str(name).strip()):
+        if not (name := " ".join(str(name).split())):
             raise ValueError(f"The rule {rule!r} has no name.")
         if rules.setdefault(name, rule) != rule:
             raise ValueError(f"There are several rules for {name!r}. Join alternative markers as in 'CD68|CD163+'.")
@@ -50,8 +50,25 @@ def _joined(name: str, terms: object) -> str:
     return " ".join(map(str, terms))
 
 
+def _lines(content: str) -> list[str]:
+    return [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]
+
+
+def _is_lines(content: str) -> bool:
+    return any(map(_LINE.fullmatch, _lines(content)[:1]))
+
+
+def _start(path: Path) -> str:
+    """Give the start of a file, to tell lines of rules from a sheet; `read_sheet` explains any that is neither."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(4096)
+    except (OSError, UnicodeDecodeError):
+        return ""
+
+
 def _from_lines(content: str) -> list[tuple[str, str]]:
-    lines = [line for line in map(str.strip, content.splitlines()) if line and not line.startswith("#")]
+    lines = _lines(content)
     if bad := [line for line in lines if ":" not in line]:
         raise ValueError(f"Each rule is a line such as 'Treg: CD3+ CD4+ FOXP3+', unlike {listing(bad, 3)}.")
     return [(name, rule.strip()) for name, _, rule in (line.rpartition(":") for line in lines)]
@@ -62,7 +79,10 @@ def _from_sheet(sheet: pd.DataFrame) -> list[tuple[str, str]]:
     if "rule" in sheet:
         return list(zip(text(sheet, "phenotype"), text(sheet, "rule"), strict=True))
     terms: list[list[str]] = [[] for _ in range(len(sheet))]
-    for marker in sheet.columns.drop("phenotype"):
+    # A column without any sign holds remarks.
+    for marker in [
+        name for name in sheet.columns.drop("phenotype") if text(sheet, name).str.lower().isin(_SIGNS).any()
+    ]:
         for own, (row, cell) in zip(terms, text(sheet, marker).items(), strict=True):
             if cell and cell.lower() not in _SIGNS:
                 raise ValueError(

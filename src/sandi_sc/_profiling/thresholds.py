@@ -10,9 +10,9 @@ _POWERS = (0.5, 1.0, 0.2)
 # Cutting one bell or one skewed hump in two leaves the halves 2 to 4 standard deviations apart.
 _LEAST_SEPARATION = 5.0
 _MOST_CROWDING = 0.35
+_MOST_DEBRIS = 0.04
 _OUTLIER_SPREADS = 8.0
 _FEWEST_CELLS = 100
-# Staining differs between slides by less than this factor; a split beyond it is of something else.
 _MOST_DRIFT = 3.0
 
 
@@ -23,6 +23,11 @@ class Cut(NamedTuple):
     negative: float
     positive: float
     is_split: bool = True
+
+    @property
+    def contrast(self) -> float:
+        """How much brighter a positive cell is than a negative one."""
+        return self.positive - self.negative
 
     def margins(self, values: np.ndarray) -> np.ndarray:
         """Scale values to -1 at the typical negative cell, 0 at the threshold and 1 at the typical positive one."""
@@ -42,28 +47,33 @@ def find_cut(values: np.ndarray) -> Cut:
     values = values[np.isfinite(values)].astype(np.float64)
     if not len(values):
         return Cut(np.inf, 0.0, np.inf, is_split=False)
-    floor, top = np.percentile(values, [2, 99.7])
-    for power in _POWERS if top > floor else ():
-        threshold = float(floor + threshold_otsu(np.clip(values - floor, 0, top - floor) ** power) ** (1 / power))
-        cut = cut_at(values, _mid_gap(values, threshold))
-        if _is_distinct(values, cut):
-            return cut
+    if (cut := _split(values, _LEAST_SEPARATION)) is not None:
+        # A few specks of debris can outshine the positive cells, which then show as a second, larger group below.
+        rest = values[values <= cut.threshold]
+        few = len(values) - len(rest)
+        lower = _split(rest, _LEAST_SEPARATION + 1) if few < _MOST_DEBRIS * len(values) else None
+        return lower if lower is not None and (rest > lower.threshold).sum() > 2 * few else cut
     low, middle, high = np.percentile(values, [16, 50, 84])
     return cut_at(values, float(middle + _OUTLIER_SPREADS * max(high - middle, middle - low)), is_split=False)
 
 
-def _is_distinct(values: np.ndarray, cut: Cut) -> bool:
-    """Tell whether the positive cells lie far from the negative ones, and cells are scarce at the threshold."""
-    width = (cut.threshold - cut.negative) / 3
-    at_threshold, at_negative = ((np.abs(values - level) <= width).sum() for level in (cut.threshold, cut.negative))
-    is_far = cut.positive - cut.negative > _LEAST_SEPARATION * values[values <= cut.threshold].std()
-    return bool(is_far and at_negative >= max(5, 0.03 * len(values)) and at_threshold < _MOST_CROWDING * at_negative)
+def _split(values: np.ndarray, separation: float) -> Cut | None:
+    """Find a cut at which cells are scarce, with positive cells `separation` standard deviations from the negative."""
+    floor, top = np.percentile(values, [2, 99.7])
+    for power in _POWERS if top > floor else ():
+        cut = cut_at(values, float(floor + _otsu(np.clip(values - floor, 0, top - floor) ** power) ** (1 / power)))
+        width = (cut.threshold - cut.negative) / 3
+        at_threshold, at_negative = ((np.abs(values - own) <= width).sum() for own in (cut.threshold, cut.negative))
+        is_far = cut.contrast > separation * values[values <= cut.threshold].std()
+        if is_far and at_negative >= max(5, 0.03 * len(values)) and at_threshold < _MOST_CROWDING * at_negative:
+            return cut
+    return None
 
 
-def _mid_gap(values: np.ndarray, threshold: float) -> float:
-    """Move a threshold to the middle of the gap that it lies in; Otsu's method takes the gap's lower end."""
-    above = values[values > threshold]
-    return float(values[values <= threshold].max() + above.min()) / 2 if len(above) else threshold
+def _otsu(values: np.ndarray) -> float:
+    """Give the point midway between Otsu's two classes; scikit-image's threshold hugs the lower one across a gap."""
+    is_low = values <= threshold_otsu(values)
+    return float(values[is_low].mean() + values[~is_low].mean()) / 2
 
 
 def find_cuts(values: np.ndarray, groups: np.ndarray) -> list[Cut]:
@@ -76,15 +86,14 @@ def find_cuts(values: np.ndarray, groups: np.ndarray) -> list[Cut]:
     split = [cut for cut in own if cut is not None and cut.is_split]
     if not split:
         return [pooled] * len(members)
-    usual = sorted(split, key=lambda cut: cut.positive - cut.negative)[len(split) // 2]
-    cuts = []
-    for cut in own:
-        if (
-            cut is not None
-            and cut.is_split
-            and (cut.positive - cut.negative) * _MOST_DRIFT > usual.positive - usual.negative
-        ):
-            cuts.append(cut)
-        else:
-            cuts.append(pooled if pooled.is_split else usual)
-    return cuts
+    usual = sorted(split, key=lambda cut: cut.contrast)[len(split) // 2]
+    fallback = pooled if pooled.is_split else usual
+    return [cut if cut is not None and cut.is_split and _is_stain(cut, usual) else fallback for cut in own]
+
+
+def _is_stain(cut: Cut, usual: Cut) -> bool:
+    """Tell a weaker stain from a split in the background: it is not far weaker, or its background is weak in step."""
+    in_step = (
+        min(cut.negative, usual.negative) > 0 and 2 * cut.contrast / cut.negative > usual.contrast / usual.negative
+    )
+    return in_step or cut.contrast * _MOST_DRIFT > usual.contrast

@@ -49,7 +49,7 @@ class Overview:
     @cached_property
     def coverage(self) -> float:
         """The share of the field in which some channel shows more than noise."""
-        return float((binned(self.features**2, 4).max(axis=0) > 0.35).mean())
+        return float((binned(self.features**2, 4).max(axis=0) > 0.45).mean())
 
     def to_pixels(self, points: np.ndarray) -> np.ndarray:
         """Convert points of the overview to points of the image."""

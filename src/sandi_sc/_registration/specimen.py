@@ -16,6 +16,7 @@ from sandi_sc._registration.polish import compare
 
 # A field in which less than this share shows anything may be too empty to match.
 _SPARSE = 0.15
+_BLANK = 0.01
 # Fields whose motions lie further apart than this, in pixels, have no consensus.
 _MOST_SPREAD = 4.0
 _MOST_REFERENCES = 3
@@ -103,7 +104,7 @@ def _align_field(frames: Field, reference: Round, max_angle: float) -> Alignment
         if visit != reference:
             result.placements[visit] = _placement(match(fixed, moving, max_angle))
         result.sparse.update([visit] if moving.coverage < _SPARSE else [])
-        result.blank.update([visit] if moving.coverage < _SPARSE / 30 else [])
+        result.blank.update([visit] if moving.coverage < _BLANK else [])
     for visit in sorted(set(frames) - result.blank):
         if result.placements[visit].status == "failed":
             result.placements[visit] = _through_neighbours(frames, result, visit, max_angle)

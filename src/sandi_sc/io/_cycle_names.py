@@ -21,7 +21,9 @@ _SURE_CYCLE = _numbered("cycle|cyc|round|rnd")
 _CYCLES = (_SURE_CYCLE, _numbered("r"), _numbered("t"), re.compile(r"(?:^|(?<=/))(\d{1,3})(?=/)"))
 _FIELDS = tuple(map(_numbered, ("fov|field|position|pos|site", "tile|xy", "region|reg|roi|scene", "s", "f")))
 _QUENCH = re.compile(
-    r"(?<![a-z])(?<!pre[ _-])(?:post[ _-]?)?(?:quench|bleach)(?:ed|ing)?(?![a-z])|(?<=\d)[ _-]?q(?![a-z\d])",
+    r"(?<![a-z])(?<!pre[ _-])(?:post[ _-]?)?(?:quench|bleach)(?:ed|ing)?(?![a-z])"
+    # A mere `q` counts only after the cycle's number, since C1q is a marker.
+    r"|(?P<cycle>(?:cycle|cyc|round|rnd|(?<![a-z\d])r)[ _-]?\d+)[ _-]?q(?![a-z\d])",
     re.IGNORECASE,
 )
 _NUMBERED_QUENCH = _numbered("quench|bleach")
@@ -65,7 +67,7 @@ def parse_pattern(paths: Sequence[str], suffixes: Sequence[str], pattern: str) -
                 raise ValueError(f"`pattern` finds {parts} in {path + suffix}, but a cycle or field is one number.")
             is_quench = bool(parts["quench"] if "quench" in parts else _QUENCH.search(path))
             specimen, channel = (
-                _QUENCH.sub("", parts.get(group, "")).strip("_-. ") for group in ("specimen", "channel")
+                _QUENCH.sub(r"\g<cycle>", parts.get(group, "")).strip("_-. ") for group in ("specimen", "channel")
             )
             names[path] = Name(specimen, int(numbers[0][0]), int(numbers[1][0]), is_quench, channel)
     return names
@@ -128,7 +130,7 @@ def _without_quench(path: str) -> str:
     """Remove the word that marks a quench image; `quench2` stands for the one after cycle 2."""
     if not _SURE_CYCLE.search(path):
         path = _NUMBERED_QUENCH.sub(r"cycle\1", path)
-    return _QUENCH.sub("", _NUMBERED_QUENCH.sub("", path))
+    return _QUENCH.sub(r"\g<cycle>", _NUMBERED_QUENCH.sub("", path))
 
 
 def _choose(patterns: Sequence[re.Pattern[str]], texts: Sequence[str], least: float) -> re.Pattern[str] | None:

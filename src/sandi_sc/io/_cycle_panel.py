@@ -38,6 +38,7 @@ def read_panel(source: Sheet, channels: list[Channel]) -> dict[Channel, str]:
     markers: dict[Channel, str] = {}
     unknown = []
     for cycle, name, marker in rows.itertuples(index=False):
+        marker = " ".join(marker.split())
         found = meanings.get((cycle, _plain(name)), [])
         if marker and not found:
             unknown.append(f"{marker} (cycle {cycle}, {name})")
@@ -83,7 +84,11 @@ def _long_form(sheet: pd.DataFrame) -> pd.DataFrame:
     if "channel" in sheet or len(sheet.columns) == 1:
         raise ValueError(f"{origin} has no column 'marker'; its columns are {listing(sheet.columns, 20)}.")
     columns = {name: text(sheet, name).to_numpy() for name in sheet.columns.drop("cycle")}
-    return pd.DataFrame(columns, pd.Index(cycles, name="cycle")).melt(ignore_index=False).reset_index()
+    return (
+        pd.DataFrame(columns, pd.Index(cycles, name="cycle"))
+        .melt(var_name="channel", value_name="marker", ignore_index=False)
+        .reset_index()
+    )
 
 
 def _plain(name: str) -> str:

@@ -12,16 +12,14 @@ from spatialdata import SpatialData
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
-from sandi_sc._messages import inform, listing, warn
+from sandi_sc._messages import check_choice, inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
 from sandi_sc._profiling.rules import find_marker
-from sandi_sc._profiling.scaling import zscores
+from sandi_sc._profiling.scaling import for_clustering, zscores
 from sandi_sc._segmentation.channels import nuclear_channels
 
 NOISE_NAME = "Noise"
 FEWEST_CELLS = 20
-# Debris would otherwise be further from every cell than any two types are from each other.
-_LARGEST_Z = 6
 
 
 def cluster(
@@ -31,6 +29,7 @@ def cluster(
     markers: Sequence[str] | None = None,
     batch_key: str | None = None,
     min_cluster_size: int | None = None,
+    selection: str = "eom",
     n_neighbors: int = 15,
     max_cells: int = 20_000,
     key_added: str = "cluster",
@@ -42,7 +41,7 @@ def cluster(
     Parameters
     ----------
     use_rep
-        A key of `obsm`, such as `"X_sandi"`. By default the z-scored markers are used.
+        A key of `obsm`, such as `"X_sandi"`. By default the markers are used, as z-scores of their square roots.
     markers
         The markers to use. By default all, each once, without nuclear stains.
     batch_key
@@ -50,6 +49,8 @@ def cluster(
         also real differences between the groups.
     min_cluster_size
         The fewest cells in a cluster; by default 0.5% of those on the map, and at least 15.
+    selection
+        HDBSCAN's choice of clusters: `"eom"` takes the most stable ones, `"leaf"` the finest, with more noise.
     n_neighbors
         UMAP's number of neighbours.
     max_cells
@@ -74,6 +75,7 @@ def cluster(
         least = FEWEST_CELLS if name == "max_cells" else 2
         if value is not None and (not isinstance(value, int | np.integer) or value < least):
             raise ValueError(f"`{name}` is {value!r}; it must be a whole number, at least {least}.")
+    check_choice("selection", selection, ("eom", "leaf"))
     features, used = _features(table, use_rep, markers, batch_key)
     map_field = (
         "obsm/X_umap" if key_added == "cluster" and _is_free(table, "obsm", "X_umap") else f"obsm/X_umap_{key_added}"
@@ -91,7 +93,7 @@ def cluster(
     smallest = int(min_cluster_size or max(15, len(mapped) // 200))
     positions, labels = np.full((table.n_obs, 2), np.nan, np.float32), np.full(table.n_obs, NOISE)
     positions[mapped] = _umap(features[mapped], n_neighbors, int(generator.integers(2**31)))
-    labels[mapped] = find_clusters(positions[mapped], smallest)
+    labels[mapped] = find_clusters(positions[mapped], smallest, selection)
     if len(rest := np.setdiff1d(np.flatnonzero(is_measured.any(axis=1)), mapped)):
         positions[rest], labels[rest] = follow_neighbours(
             features[rest], features[mapped], positions[mapped], labels[mapped]
@@ -100,6 +102,8 @@ def cluster(
         warn(f"{incomplete:,} cells lack some values, and were placed by those they have; with none, they are noise.")
     if labels.max() == NOISE:
         warn(f"The cells form no separate groups of {smallest} or more, so all are {NOISE_NAME!r}.")
+    elif (share := np.mean(labels == 0)) > 0.8 and selection == "eom":
+        inform(f"One cluster holds {share:.0%} of the cells. `selection='leaf'` or fewer `markers` may divide it.")
 
     names = [*(str(number + 1) for number in range(labels.max() + 1)), NOISE_NAME]
     column = pd.Categorical.from_codes(labels % len(names), pd.Index(names, dtype=object)).remove_unused_categories()
@@ -109,7 +113,7 @@ def cluster(
     record_step(
         table,
         "cluster" if key_added == "cluster" else f"cluster_{key_added}",
-        {**parameters, "n_neighbors": n_neighbors, "max_cells": max_cells, "rng": rng},
+        {**parameters, "selection": selection, "n_neighbors": n_neighbors, "max_cells": max_cells, "rng": rng},
         {f"obs/{key_added}": column, map_field: positions},
         reads=["X" if use_rep in (None, "X") else f"obsm/{use_rep}", *([f"obs/{batch_key}"] if batch_key else [])],
     )
@@ -179,8 +183,8 @@ def _features(
         return np.asarray(values.toarray() if issparse(values) else values, np.float32).reshape(table.n_obs, -1), []
     means, names = marker_means(table), list(map(str, table.var_names))
     columns = _default_columns(table, means) if markers is None else _named_columns(markers, names)
-    groups = None if batch_key is None else pd.factorize(obs_column(table, batch_key, "batch_key"))[0]
-    return np.clip(zscores(means[:, columns], groups), -_LARGEST_Z, _LARGEST_Z), [names[column] for column in columns]
+    groups = np.zeros(table.n_obs) if batch_key is None else pd.factorize(obs_column(table, batch_key, "batch_key"))[0]
+    return for_clustering(means[:, columns], groups), [names[column] for column in columns]
 
 
 def _named_columns(markers: Sequence[str], names: list[str]) -> list[int]:

@@ -155,7 +155,7 @@ def _chosen(gated: Gated, names: Sequence[str], rng: int | np.random.Generator |
         elif name in names and (labels == name).any():
             scarce.append(name)
     if scarce:
-        warn(f"There are too few confidently gated cells of {listing(scarce)} to serve as references.")
+        warn(f"There are too few confidently gated cells of {listing(scarce)} to serve as references; label some.")
     return chosen
 
 
