@@ -17,6 +17,8 @@ _MOST_FOR_FREQUENCIES = 10_000
 _ROUNDS = 2
 # An image's shift is shrunk as if it had this many further cells that showed none.
 _UNSHIFTED_CELLS = 30
+# Part of an image's shift is real variation within types, and undoing all of it loses accuracy.
+_SHARE_UNDONE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +107,7 @@ class _Images:
         return flat.reshape(-1, n_classes).astype(np.float32)
 
     def shifts(self, counts: np.ndarray, means: np.ndarray) -> np.ndarray:
-        return (self.sums - counts @ means) / (counts.sum(axis=1, keepdims=True) + _UNSHIFTED_CELLS)
+        return _SHARE_UNDONE * (self.sums - counts @ means) / (counts.sum(axis=1, keepdims=True) + _UNSHIFTED_CELLS)
 
 
 def _indicator(groups: np.ndarray, n_groups: int) -> sparse.csc_array:
@@ -150,7 +152,7 @@ def _log_prior(scores: np.ndarray, n_references: np.ndarray) -> np.ndarray:
     spread = np.log(share) - share @ np.log(share)
     mirrored = (share * spread) @ np.log(n_references) / ((share * spread) @ spread + 0.05)
     strength = 0.7 * np.clip(1 - 2.5 * mirrored, 0, 1)
-    strength += (1 - strength) * n_references.mean() / (n_references.mean() + 150)
+    strength += (0.55 - strength) * n_references.mean() / (n_references.mean() + 60)
     prior = np.ones(scores.shape[1])
     for _ in range(12):
         prior = (prior * (chances.T @ (1 / (chances @ prior))) + 5) ** strength
