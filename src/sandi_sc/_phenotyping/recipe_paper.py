@@ -54,7 +54,8 @@ def encode(encoder: Encoder, cohort: Cohort, device: torch.device) -> np.ndarray
 
 def _span(cohort: Cohort, number: int) -> float:
     span = SPAN * cohort.slides[number].diameter
-    return paper.PATCH if abs(span / paper.PATCH - 1) < 0.05 else span
+    # Cell sizes are not known more closely than this, and resampling blurs.
+    return paper.PATCH if abs(span / paper.PATCH - 1) < 0.1 else span
 
 
 def _cut(span: float, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:
