@@ -1,7 +1,8 @@
-from . import datasets, im, io, tl
+from . import datasets, im, io, pl, tl
 from ._messages import SandiWarning
+from ._report.page import report
 from ._segmentation.segmenter import Segmenter
 from .tl import Phenotyper
 
 __version__: str
-__all__ = ["Phenotyper", "SandiWarning", "Segmenter", "datasets", "im", "io", "tl"]
+__all__ = ["Phenotyper", "SandiWarning", "Segmenter", "datasets", "im", "io", "pl", "report", "tl"]

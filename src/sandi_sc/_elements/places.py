@@ -12,9 +12,11 @@ from spatialdata.models import TableModel
 from spatialdata.transformations import get_transformation
 
 from sandi_sc._elements.images import full_resolution
+from sandi_sc._elements.rows import pixel_size_of_rows
 from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours
 from sandi_sc._measurement.means import combine, label_jobs
 from sandi_sc._messages import listing
+from sandi_sc._spatial.matching import shape_areas
 from sandi_sc._tiles import stream
 
 _AXES = ("x", "y")
@@ -22,11 +24,15 @@ _AXES = ("x", "y")
 
 @dataclass(frozen=True, eq=False)
 class Places:
-    """Some rows of a table, with their (x, y) `centres` in the own coordinates of the element `key`."""
+    """Some rows of a table, with their (x, y) `centres` in the own coordinates of the element `key`.
+
+    `areas` are in those coordinates too, and NaN for points.
+    """
 
     key: str
     rows: np.ndarray
     centres: np.ndarray
+    areas: np.ndarray
 
     def moved(self, matrix: np.ndarray) -> np.ndarray:
         """Give the centres after a 3 × 3 transformation."""
@@ -51,12 +57,14 @@ def places_of(sdata: SpatialData, table: AnnData) -> list[Places]:
     if is_ours(table) and PIXEL_POSITIONS in table.obsm:
         images = table.obs.groupby("image", observed=True).indices
         if set(images) <= set(sdata.images):
-            return [Places(key, rows, np.asarray(table.obsm[PIXEL_POSITIONS])[rows]) for key, rows in images.items()]
+            centres = np.asarray(table.obsm[PIXEL_POSITIONS])
+            areas = table.obs["area"].to_numpy() / pixel_size_of_rows(sdata, table) ** 2
+            return [Places(key, rows, centres[rows], areas[rows]) for key, rows in images.items()]
     places = []
     for key, rows in _regions(sdata, table).items():
-        centres = _centres(sdata, key).reindex(instance_ids(table)[rows]).to_numpy(float)
-        is_found = np.isfinite(centres).all(axis=1)
-        places.append(Places(key, rows[is_found], centres[is_found]))
+        found = _measured(sdata, key).reindex(instance_ids(table)[rows]).to_numpy(float)
+        is_found = np.isfinite(found[:, :2]).all(axis=1)
+        places.append(Places(key, rows[is_found], found[is_found, :2], found[is_found, 2]))
     return places
 
 
@@ -92,16 +100,17 @@ def _regions(sdata: SpatialData, table: AnnData) -> dict[str, np.ndarray]:
     return regions
 
 
-def _centres(sdata: SpatialData, key: str) -> pd.DataFrame:
+def _measured(sdata: SpatialData, key: str) -> pd.DataFrame:
+    """Give the x, y and area of each instance, by id."""
     if key in sdata.labels:
         labels = label_array(sdata, key)
         found = combine(list(stream(label_jobs(labels[None], labels), "Locating cells")), 1)
-        return pd.DataFrame(found.centres[:, ::-1], found.ids)
+        return pd.DataFrame(found.centres[:, ::-1], found.ids).assign(area=found.areas)
     if key in sdata.points:
-        centres = pd.DataFrame(sdata.points[key].compute())[list(_AXES)]
+        centres = pd.DataFrame(sdata.points[key].compute())[list(_AXES)].assign(area=np.nan)
     else:
-        middles = sdata.shapes[key].geometry.centroid
-        centres = pd.DataFrame({"x": middles.x, "y": middles.y})
+        middles, areas = sdata.shapes[key].geometry.centroid, shape_areas(*geometries_of(sdata.shapes[key]))
+        centres = pd.DataFrame({"x": middles.x, "y": middles.y, "area": areas})
     if centres.index.has_duplicates:
         raise ValueError(f"{key!r} has the ids {listing(centres.index[centres.index.duplicated()])} more than once.")
     return centres

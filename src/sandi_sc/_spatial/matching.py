@@ -50,3 +50,9 @@ def cells_in_shapes(positions: np.ndarray, geometries: np.ndarray, radii: np.nda
     in_polygons = tree.query(geometries[polygons], "intersects")
     in_circles[0], in_polygons[0] = circles[in_circles[0]], polygons[in_polygons[0]]
     return np.hstack([in_circles, in_polygons])
+
+
+def shape_areas(geometries: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """Give the areas of polygons, and of points with a radius."""
+    is_circle = shapely.get_type_id(geometries) == shapely.GeometryType.POINT
+    return np.where(is_circle, np.pi * radii**2, shapely.area(geometries))

@@ -32,16 +32,19 @@ def write_csv(data: SpatialData | AnnData, path: PathLike, *, table_key: str | N
 
 def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
     """Write a frame without its index, whole or not at all, in the UTF-8 that Excel recognises."""
+    with replacing(path) as scratch:
+        inert(frame).to_csv(scratch, index=False, encoding="utf-8-sig", lineterminator="\r\n")
+
+
+def inert(frame: pd.DataFrame) -> pd.DataFrame:
+    """Mark as text whatever a spreadsheet would take for a formula."""
     frame = frame.set_axis([_as_text(name) for name in unique_names(frame.columns)], axis=1)
     texts = {
         name: frame[name].astype(object).map(_as_text)
         for name in frame
         if not pd.api.types.is_numeric_dtype(frame[name])
     }
-    with replacing(path) as scratch:
-        pd.DataFrame({**dict(frame.items()), **texts}).to_csv(
-            scratch, index=False, encoding="utf-8-sig", lineterminator="\r\n"
-        )
+    return pd.DataFrame({**dict(frame.items()), **texts})
 
 
 def _as_text(value: object) -> object:

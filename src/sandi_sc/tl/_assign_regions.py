@@ -15,7 +15,7 @@ from sandi_sc._elements.places import Places, geometries_of, matrix_between, pla
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import OWN_COLUMNS, get_table, storable
 from sandi_sc._messages import listing, warn
-from sandi_sc._spatial.matching import cells_in_shapes
+from sandi_sc._spatial.matching import cells_in_shapes, shape_areas
 from sandi_sc.tl._population import as_names
 
 OUTSIDE = "Outside"
@@ -128,8 +128,7 @@ def _hits(sdata: SpatialData, key: str, names: np.ndarray, places: Sequence[Plac
     shape, cell = cells_in_shapes(positions, shapely.make_valid(geometries), radii)
     if not len(cell):
         warn(f"No cell lies in the shapes {key!r}. Check that their transformation fits the unit they were drawn in.")
-    areas = shapely.area(geometries) + np.pi * np.nan_to_num(radii) ** 2
-    areas = areas / abs(np.linalg.det(beside[0][1]))
+    areas = shape_areas(geometries, radii) / abs(np.linalg.det(beside[0][1]))
     return _Hits(pd.DataFrame({"row": rows[cell], "name": names[shape], "area": areas[shape]}), rows)
 
 

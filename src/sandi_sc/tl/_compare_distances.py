@@ -173,7 +173,7 @@ def comparison_frame(comparison: Comparison, n_permutations: int, rng: np.random
     pooled = {**frame.iloc[0], **pooled, **frame[["n_first", "n_second"]].sum()}
     if len(frame) > 1:
         pooled["ci_low"], pooled["ci_high"], pooled["p_value"] = mean_against_zero(frame["difference"].to_numpy())
-        pooled["test"] = f"t test over {len(frame)} values of {comparison.specimen_key}"
+        pooled["test"] = f"t test by {comparison.specimen_key}, n = {len(frame)}"
     frame = pd.concat([pd.DataFrame([pooled], [pooled_name(specimens)]), frame]).rename_axis(comparison.specimen_key)
     columns = ["difference", "ci_low", "ci_high", "p_value", *_SUMMARY, "n_first", "n_second", "test"]
     first, second = comparison.groups

@@ -1,5 +1,7 @@
 """Which types are neighbours more often than by chance."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -55,14 +57,13 @@ def neighborhood_enrichment(
     check_length("radius", radius)
     population = open_population(data, cluster_key, library_key, table_key)
     frame = enrichment_frame(population, n_neighs, radius, connectivity_key, unit)
-    question = {
-        "cluster_key": cluster_key,
+    graph = {
         "n_neighs": n_neighs and int(n_neighs),
         "radius": radius and float(radius),
         "connectivity_key": connectivity_key,
         "unit": radius and population.unit(unit),
     }
-    record_step(population.table, STEP, {"question": question}, {})
+    record_step(population.table, STEP, {"graph": graph}, {})
     return frame
 
 
@@ -101,12 +102,11 @@ def _given_graph(table: AnnData, key: str) -> sparse.csr_matrix:
 
 
 def _graph(positions: np.ndarray, n_neighs: int, radius: float | None) -> sparse.spmatrix:
-    # squidpy takes seconds to import.
-    from squidpy.gr import spatial_neighbors_knn, spatial_neighbors_radius
+    # squidpy takes seconds to import, and warns of its own docstrings.
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        from squidpy.gr.neighbors import KNNBuilder, RadiusBuilder
 
     if len(positions) < 2:
         return sparse.csr_matrix((len(positions), len(positions)))
-    cells = AnnData(shape=(len(positions), 0), obsm={"spatial": positions})
-    if radius is not None:
-        return spatial_neighbors_radius(cells, radius=radius, copy=True).connectivities
-    return spatial_neighbors_knn(cells, n_neighs=min(n_neighs, len(positions) - 1), copy=True).connectivities
+    builder = KNNBuilder(min(n_neighs, len(positions) - 1)) if radius is None else RadiusBuilder(radius)
+    return builder.build(positions)[0]

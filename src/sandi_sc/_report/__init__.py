@@ -1,0 +1,1 @@
+"""One HTML page about everything in an object."""

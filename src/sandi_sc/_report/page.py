@@ -1,0 +1,71 @@
+"""Putting the page together."""
+
+from datetime import date
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from spatialdata import SpatialData
+
+import sandi_sc
+from sandi_sc._elements.notes import KEY, get_shared
+from sandi_sc._elements.table import get_table
+from sandi_sc._files import PathLike, replacing
+from sandi_sc._messages import progress
+from sandi_sc._report import cells, images, methods, space
+from sandi_sc._report.blocks import Section
+from sandi_sc.tl._population import open_population
+
+
+def report(
+    sdata: SpatialData,
+    path: PathLike,
+    *,
+    title: str = "sandi_sc report",
+    cluster_key: str | None = None,
+    table_key: str | None = None,
+) -> None:
+    """Write one HTML page about every step that has run, with the problems first.
+
+    The page holds its own pictures and tables, runs no script and loads nothing, so it can be sent as it is.
+
+    Parameters
+    ----------
+    path
+        The file, ending in `.html`. An earlier one is replaced once the new one is whole.
+    cluster_key
+        The column of types; by default `phenotype`, or `gate` if there is only that.
+    """
+    get_shared(sdata, "elements")
+    if not str(path).lower().endswith((".html", ".htm")):
+        raise ValueError(f"The report is a web page, so its name must end in .html, unlike {str(path)!r}.")
+    has_table = table_key is not None or cluster_key is not None or KEY in sdata.tables or len(sdata.tables) == 1
+    table = get_table(sdata, table_key) if has_table else None
+    if table is None and not sdata.images:
+        raise ValueError("There is nothing to report on. Start with `ss.io.read_images`, or give `table_key`.")
+    cluster_key = cluster_key or next(
+        (key for key in ("phenotype", "gate") if table is not None and key in table.obs), None
+    )
+    population = None if cluster_key is None else open_population(sdata, cluster_key, None, table_key)
+    parts = {
+        "Data": lambda section: images.describe_data(section, sdata, table),
+        "Registration": lambda section: images.describe_registration(section, sdata),
+        "Cells": lambda section: images.describe_cells(section, sdata),
+        "Gates": lambda section: cells.describe_gates(section, table),
+        "Phenotypes": lambda section: cells.describe_phenotypes(section, population, table_key),
+        "Clusters": lambda section: cells.describe_clusters(section, table, cluster_key),
+        "Space": lambda section: space.describe_space(section, population, table_key),
+        "Methods": lambda section: methods.describe_methods(section, sdata, table, population),
+    }
+    templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+    with replacing(path) as scratch:
+        # A place that cannot be written to should be known before the work is done.
+        scratch.touch()
+        sections = [Section(name) for name in parts]
+        for section in progress(sections, "Writing the report"):
+            parts[section.title](section)
+        page = templates.get_template("page.html").render(
+            title=title,
+            version=sandi_sc.__version__,
+            date=date.today().isoformat(),
+            sections=[section for section in sections if section.blocks or section.problems],
+        )
+        scratch.write_text(page, encoding="utf-8", errors="replace")

@@ -1,0 +1,17 @@
+from ._abundance import composition as composition
+from ._abundance import correlation as correlation
+from ._embedding import embedding as embedding
+from ._gallery import gallery as gallery
+from ._learning import confusion as confusion
+from ._learning import label_budget as label_budget
+from ._learning import training as training
+from ._markers import cell_markers as cell_markers
+from ._markers import cluster_markers as cluster_markers
+from ._markers import cluster_phenotypes as cluster_phenotypes
+from ._markers import gates as gates
+from ._proximity import distances as distances
+from ._proximity import enrichment as enrichment
+from ._registration import registration as registration
+from ._registration import shifts as shifts
+from ._tissue import phenotypes as phenotypes
+from ._tissue import segmentation as segmentation

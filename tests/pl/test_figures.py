@@ -1,0 +1,127 @@
+"""What holds for every figure."""
+
+import numpy as np
+import pytest
+import scanpy as sc
+from cohorts import saved_and_read, scattered, table_of
+from matplotlib import pyplot
+from matplotlib.colors import to_hex
+from studies import NAMES, study
+
+import sandi_sc as ss
+
+TUMOUR, FIBROBLAST = NAMES["Tumour"], NAMES["Fibroblast"]
+FIGURES = {
+    "segmentation": ss.pl.segmentation,
+    "phenotypes": ss.pl.phenotypes,
+    "references": lambda sdata, **ax: ss.pl.gallery(sdata, n=2, **ax),
+    "suggestions": lambda sdata, **ax: ss.pl.gallery(sdata, "suggestions", n=3, **ax),
+    "embedding": lambda sdata, **ax: ss.pl.embedding(sdata, max_cells=30, **ax),
+    "training": ss.pl.training,
+    "confusion": lambda sdata, **ax: ss.pl.confusion(ss.tl.evaluate(sdata), **ax),
+    "label_budget": lambda sdata, **ax: ss.pl.label_budget(ss.tl.evaluate(sdata), **ax),
+    "cell_markers": ss.pl.cell_markers,
+    "cluster_markers": ss.pl.cluster_markers,
+    "cluster_phenotypes": ss.pl.cluster_phenotypes,
+    "gates": lambda sdata, **ax: ss.pl.gates(sdata, "CD3", **ax)[0],
+    "composition": ss.pl.composition,
+    "totals": lambda sdata, **ax: ss.pl.composition(sdata, None, value="density", **ax),
+    "correlation": ss.pl.correlation,
+    "boxes": lambda sdata, **ax: ss.pl.distances(sdata, to=TUMOUR, **ax),
+    "densities": lambda sdata, **ax: ss.pl.distances(sdata, (TUMOUR, FIBROBLAST), to="T cell", **ax),
+    "enrichment": ss.pl.enrichment,
+}
+
+
+def legend_of(ax):
+    legend = ax.get_legend()
+    pairs = zip(legend.get_texts(), legend.get_patches(), strict=True)
+    return {text.get_text(): to_hex(patch.get_facecolor()) for text, patch in pairs}
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_awkward_names_are_drawn_within_the_figure(name):
+    figure = FIGURES[name](study()).figure
+    figure.draw_without_rendering()
+    drawn = figure.get_tightbbox()
+    assert (drawn.min > -0.05).all() and (drawn.max < figure.get_size_inches() + 0.05).all()
+
+
+def test_given_axes_are_used_and_the_table_still_saves(tmp_path):
+    sdata = study()
+    for plot in FIGURES.values():
+        ax = pyplot.figure(1, clear=True).add_subplot()
+        assert plot(sdata, ax=ax) is ax
+    assert pyplot.get_fignums() == [1]
+    table = sdata.tables["sandi"]
+    for read in saved_and_read(table, tmp_path):
+        assert legend_of(ss.pl.composition(read)) == legend_of(ss.pl.composition(table))
+
+
+def test_a_type_keeps_its_colour_in_subsets_other_columns_scanpy_and_after_classifying_again():
+    sdata = study()
+    table = sdata.tables["sandi"]
+    colors = legend_of(ss.pl.composition(sdata))
+    assert len(set(colors.values())) == len(colors) == 5
+    assert FIBROBLAST in colors
+    assert legend_of(ss.pl.phenotypes(sdata)).items() <= colors.items()
+    assert legend_of(ss.pl.composition(sdata, cluster_key="gate"))["T cell"] == colors["T cell"]
+    only = table[table.obs["phenotype"] == "T cell"]
+    assert (
+        to_hex(sc.pl.umap(only.copy(), color="phenotype", show=False).collections[0].get_facecolor()[0])
+        == colors["T cell"]
+    )
+    ss.tl.classify(sdata)
+    assert legend_of(ss.pl.embedding(table[table.obs["phenotype"] == "T cell"], "X_umap")) == {
+        "T cell": colors["T cell"]
+    }
+
+
+def test_the_users_colours_win():
+    table = table_of({"a": ([[0, 0], [1, 1]], "AB")})
+    table.obs["other"] = table.obs["phenotype"].astype(str)
+    table.uns["phenotype_colors"] = ["red", "blue"]
+    assert legend_of(ss.pl.phenotypes(table)) == {"A": "#ff0000", "B": "#0000ff"}
+    assert legend_of(ss.pl.phenotypes(table, cluster_key="other")) == {"A": "#ff0000", "B": "#0000ff"}
+
+
+@pytest.mark.parametrize("n_types", [1, 30])
+def test_one_type_or_many(n_types):
+    table = table_of({"a": scattered(np.random.default_rng(0), {f"type {index}": 3 for index in range(n_types)})})
+    assert len(set(legend_of(ss.pl.phenotypes(table)).values())) == n_types
+    for ax in (ss.pl.composition(table), ss.pl.enrichment(table), ss.pl.distances(table, to="type 0")):
+        ax.figure.draw_without_rendering()
+
+
+def test_distance_curves_show_the_tests_own_numbers():
+    rng = np.random.default_rng(0)
+    table = table_of({key: scattered(rng, {"A": 90, "B": 60, "T": 20}) for key in "ab"})
+    pooled = ss.tl.compare_distances(table, ["A", "B"], "T", max_distance=60).loc["pooled"]
+    density, mean, *_ = ss.pl.distances(table, ["A", "B"], to="T", max_distance=60).lines
+    assert mean.get_xdata()[0] == pytest.approx(pooled["mean_first"])
+    assert density.get_ydata().mean() * 60 == pytest.approx(pooled["within_first"])
+
+
+def test_heat_maps_put_each_value_under_its_names():
+    sdata = study()
+    frame = ss.tl.neighborhood_enrichment(sdata)
+    ax = ss.pl.enrichment(frame, "slide2")
+    row, column = ([own.get_text() for own in names] for names in (ax.get_yticklabels(), ax.get_xticklabels()))
+    expected = frame.set_index(["image", "type", "neighbor"])["zscore"]["slide2", "T cell", FIBROBLAST]
+    assert ax.images[0].get_array()[row.index("T cell"), column.index(FIBROBLAST)] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        *(("phenotypes", "ss.tl.classify"), ("gallery", "set_references"), ("training", "ss.tl.embed")),
+        *(("gates", "ss.tl.gate"), ("cluster_markers", "ss.tl.cluster"), ("shifts", "ss.im.register")),
+        ("confusion", "ss.tl.evaluate"),
+    ],
+)
+def test_a_missing_step_is_named_and_leaves_no_empty_figure(name, message):
+    sdata = ss.datasets.tissue(1, size=48)
+    ss.im.quantify(sdata)
+    with pytest.raises((KeyError, TypeError, ValueError), match=message):
+        getattr(ss.pl, name)(sdata)
+    assert not pyplot.get_fignums()
