@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from cohorts import saved_and_read, scattered, table_of
 from scipy import special, stats
@@ -97,6 +98,18 @@ def test_a_planted_attraction_is_found_in_simulated_tissue():
     assert (frame["difference"] < 0).all()
     assert frame["p_value"].iloc[0] < 0.05
     assert frame["p_value"].iloc[1:].median() < 0.01
+
+
+def test_in_real_lung_tumours_cd8_cells_are_nearer_to_tregs_than_tumour_cells_are(shared_data):
+    cells = pd.read_csv(shared_data / "phenotyping" / "mif_lung_phenoptr" / "cells.csv")
+    table = table_of({key: (0.5 * own[["x", "y"]].to_numpy(), own["cell_type"]) for key, own in cells.groupby("image")})
+    ss.tl.nearest_distance(table, "FoxP3+")
+    seen = table.obs.pivot_table("distance_to_FoxP3_pos", "image", "phenotype", observed=True)
+
+    frame = ss.tl.compare_distances(table, ("CD8+", "CK+"), "FoxP3+", n_permutations=199)[1:]
+
+    np.testing.assert_allclose(frame[["mean_first", "mean_second"]], seen[["CD8+", "CK+"]], rtol=0.2)
+    assert (frame["difference"] < -15).all() and (frame["p_value"] == 0.01).all()
 
 
 def test_an_image_without_targets_is_named_and_the_table_still_saves(tmp_path):

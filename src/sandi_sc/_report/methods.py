@@ -41,8 +41,8 @@ def describe_methods(
     section.say(" ".join(sentences))
     rows = [
         (step, name, str(value), record["version"])
-        for step, record in records.items()
-        for name, value in record["parameters"].items()
+        for step, record in sorted(records.items())
+        for name, value in sorted(record["parameters"].items())
         if str(value) != "null"
     ]
     if rows:
@@ -75,7 +75,7 @@ def _on_cells(table: AnnData, used: dict[str, dict[str, Any]]) -> Iterator[str]:
     if "quantify" in used:
         yield f"Mean intensities of {counted(table.n_vars, 'channel')} were measured in {counted(table.n_obs, 'cell')}."
     if "excluded" in table.obs and (excluded := int(table.obs["excluded"].sum())):
-        yield f"Excluded areas held {counted(excluded, 'cell')}, left out of training and statistics."
+        yield f"Excluded areas held {counted(excluded, 'cell')}, left out of the statistics."
     if own := used.get("gate"):
         by_hand = _and(json.loads(own["thresholds"]))
         thresholds = "automatic thresholds" + f" except for {by_hand}" * bool(by_hand)

@@ -11,14 +11,13 @@ from anndata import AnnData
 from scipy import ndimage
 from spatialdata import SpatialData
 
-from sandi_sc._elements.cells import get_labels, get_shapes
-from sandi_sc._elements.images import Image
+from sandi_sc._elements.cells import find_image, get_labels, get_shapes
+from sandi_sc._elements.images import Image, get_images
 from sandi_sc._elements.places import instance_ids, matrix_between, places_of, spaces_of
 from sandi_sc._messages import listing
 from sandi_sc._phenotyping.patches import Cutter
 from sandi_sc._tiles import Box, Job, stream
 from sandi_sc.pl._composite import Composite, edges_of
-from sandi_sc.tl._cohort import place_rows
 
 # In cell diameters.
 _VIEW = 3.2
@@ -55,21 +54,22 @@ class Cutout:
         return picture
 
 
-def cells_on_images(sdata: SpatialData, table: AnnData, image_key: str | None = None) -> list[CellsOnImage]:
-    """Find a table's cells on each image, or on one."""
+def cells_on_images(sdata: SpatialData, table: AnnData) -> list[CellsOnImage]:
+    """Find a table's cells on each image."""
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This figure needs a SpatialData object with the images, not {type(sdata).__name__}.")
-    placements, found = place_rows(sdata, table, image_key), []
-    places = {own.key: own for own in places_of(sdata, table)}
-    for placed in placements:
-        own = places.get(placed.image.key) or places[placed.region]
-        if (matrix := matrix_between(spaces_of(sdata, own.key), spaces_of(sdata, placed.image.key))) is None:
-            raise ValueError(f"{own.key!r} and {placed.image.key!r} share no coordinate system.")
+    images, found = {image.key: image for image in get_images(sdata)}, []
+    for own in places_of(sdata, table):
+        is_image = own.key in images
+        image = images[own.key] if is_image else find_image(sdata, own.key, list(images.values()), required=True)
+        if image is None or (matrix := matrix_between(spaces_of(sdata, own.key), spaces_of(sdata, image.key))) is None:
+            raise ValueError(f"{own.key!r} shares no coordinate system with its image.")
+        region = table.obs["region"].iloc[own.rows[0]] if is_image else own.key
         centres = own.moved(matrix)[:, ::-1]
         area = pd.Series(own.areas).median() * abs(np.linalg.det(matrix))
         diameter = np.clip(2 * np.sqrt(area / np.pi), 3, 300) if area > 0 else _USUAL_DIAMETER
         ids = instance_ids(table)[own.rows]
-        found.append(CellsOnImage(placed.image, placed.region, own.rows, ids, centres, float(diameter)))
+        found.append(CellsOnImage(image, region, own.rows, ids, centres, float(diameter)))
     return found
 
 

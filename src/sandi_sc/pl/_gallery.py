@@ -55,7 +55,7 @@ def gallery(
         The number of cells in a row.
     channels
         The channels to show. By default all of a small panel, and of a large one the nuclear stain and up to
-        three markers that stand out most in each row.
+        three markers that stand out most in each row's type.
     """
     check_count("n", n)
     table = get_table(sdata, table_key)
@@ -63,15 +63,16 @@ def gallery(
     kind = cells if isinstance(cells, str) and cells in _TITLES else None
     if is_captioned := kind in (None, "suggestions"):
         names = ss.tl.suggest_references(sdata, n, rng=rng, table_key=table_key) if kind else as_names(cells)
-        lines = _named_lines(table, names, n, cluster_key)
+        lines = whole = _named_lines(table, names, n, cluster_key)
     else:
-        lines = _typed_lines(table, str(kind), n, cluster_key, np.random.default_rng(rng))
+        whole = _ranked_by_type(table, str(kind), cluster_key, np.random.default_rng(rng))
+        lines = [(label, own[:n]) for label, own in whole]
     rows = [int(row) for _, own in lines for row in own]
     if not 0 < len(rows) <= _MOST_CELLS:
         raise ValueError(f"A gallery shows 1 to {_MOST_CELLS} cells, but `cells` and `n` choose {len(rows):,}.")
     first = images[0].image
     given = None if channels is None else [first.channels[row] for row in first.channel_rows(as_names(channels))]
-    shown = [given] * len(lines) if given else telling_channels(table, first, [own for _, own in lines])
+    shown = [given] * len(lines) if given else telling_channels(table, first, [own for _, own in whole])
     needed = list(dict.fromkeys(name for own in shown for name in own))
     cutouts = dict(zip(rows, cut_out(sdata, images, rows, needed), strict=True))
     limits = contrast_limits([own.image for own in images], needed)
@@ -122,8 +123,8 @@ def telling_channels(table: AnnData, image: Image, groups: Sequence[np.ndarray])
     return [nuclear[:1] + list(own.index[own >= min(own.iloc[0], 0.4 * own.iloc[0], 2)]) for own in best]
 
 
-def _typed_lines(
-    table: AnnData, kind: str, n: int, cluster_key: str, rng: np.random.Generator
+def _ranked_by_type(
+    table: AnnData, kind: str, cluster_key: str, rng: np.random.Generator
 ) -> list[tuple[str, np.ndarray]]:
     order = rng.permutation(table.n_obs)
     if kind == "references":
@@ -140,7 +141,7 @@ def _typed_lines(
                 raise KeyError(f"There is no obs[{key!r}]. Run `ss.tl.classify` first.")
             order = np.argsort(-table.obs[key].to_numpy(float), kind="stable")
         order = order[counted_cells(table, cluster_key)[order]]
-    lines = [(name, order[types.codes[order] == code][:n]) for code, name in enumerate(types.categories)]
+    lines = [(name, order[types.codes[order] == code]) for code, name in enumerate(types.categories)]
     return [line for line in lines if len(line[1])]
 
 

@@ -57,7 +57,7 @@ def assign_regions(
     Returns
     -------
     Writes `obs[key_added]`, which is `Outside` beyond all shapes, and with `exclude` the boolean `obs["excluded"]`.
-    Excluded cells stay out of training and of all statistics, so results that counted other cells are dropped.
+    Excluded cells stay out of later training and of all statistics; distances measured before are dropped.
     """
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This step needs a SpatialData object with the shapes, not {type(sdata).__name__}.")
@@ -79,7 +79,7 @@ def assign_regions(
         )
     names |= {key: np.full(len(sdata.shapes[key]), key, object) for key in banned if key not in known | set(keys)}
 
-    places = places_of(sdata, table)
+    places = {own: spaces_of(sdata, own.key) for own in places_of(sdata, table)}
     hits = {key: _hits(sdata, key, own, places) for key, own in names.items()}
     if keys:
         column = _compartments(table, key_added, [hits[key] for key in keys])
@@ -87,7 +87,7 @@ def assign_regions(
     if exclude is not None:
         before = table.obs["excluded"].to_numpy(bool) if "excluded" in table.obs else np.zeros(table.n_obs, bool)
         excluded = _excluded(before, hits, banned)
-        # Writing the column drops the embedding and the phenotypes, so it is done only when there is news.
+        # Writing the column drops what counted on it, so it is done only when there is news.
         if (excluded != before).any() or (banned and "excluded" not in table.obs):
             record_step(table, "exclude_regions", {"exclude": banned}, {"obs/excluded": excluded})
 
@@ -110,13 +110,12 @@ def _excluded(before: np.ndarray, hits: Mapping[str, _Hits], banned: Sequence[st
     return excluded
 
 
-def _hits(sdata: SpatialData, key: str, names: np.ndarray, places: Sequence[Places]) -> _Hits:
+def _hits(sdata: SpatialData, key: str, names: np.ndarray, places: Mapping[Places, dict[str, np.ndarray]]) -> _Hits:
     spaces = spaces_of(sdata, key)
-    own_spaces = [spaces_of(sdata, own.key) for own in places]
-    matrices = [matrix_between(own, spaces) for own in own_spaces]
-    beside = [(own, matrix) for own, matrix in zip(places, matrices, strict=True) if matrix is not None]
+    matrices = {own: matrix_between(own_spaces, spaces) for own, own_spaces in places.items()}
+    beside = [(own, matrix) for own, matrix in matrices.items() if matrix is not None]
     if not beside:
-        theirs = dict.fromkeys(space for own in own_spaces for space in own)
+        theirs = dict.fromkeys(space for own in places.values() for space in own)
         raise ValueError(
             f"The shapes {key!r} are in the coordinate system {listing(spaces)}, but the cells are in "
             f"{listing(theirs)}. Give the shapes their image's transformation with "
