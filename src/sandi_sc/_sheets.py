@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,7 +14,7 @@ import pandas as pd
 from sandi_sc._files import PathLike
 from sandi_sc._messages import listing
 
-Sheet = PathLike | pd.DataFrame
+Sheet: TypeAlias = PathLike | pd.DataFrame
 # Our name for a column, and the other headings that mean it.
 Headings = Mapping[str, Sequence[str]]
 

@@ -89,7 +89,9 @@ def split_by_tile(positions: np.ndarray, shape: Sequence[int], size: int = TILE_
     return np.split(order, np.flatnonzero(np.diff(tile[order])) + 1) if len(order) else []
 
 
-def around(positions: np.ndarray, reach: float, shape: Sequence[int], size: int = TILE_SIZE) -> list[tuple[np.ndarray, Box]]:
+def around(
+    positions: np.ndarray, reach: float, shape: Sequence[int], size: int = TILE_SIZE
+) -> list[tuple[np.ndarray, Box]]:
     """Group (y, x) positions by tile; give each group's rows, and the part of the image within `reach` of them."""
     groups = []
     for rows in split_by_tile(positions, shape, size):

@@ -44,7 +44,7 @@ def add_labels(sdata: SpatialData, labels: Sequence[tuple[Image, Any]], role: st
 
 
 def add_point_frames(sdata: SpatialData, frames: Sequence[tuple[Image, pd.DataFrame]]) -> None:
-    """Add or replace `<image>_points`, from frames indexed by cell id with `x` and `y` at pixel centres (index + 0.5)."""
+    """Add or replace `<image>_points`, from frames indexed by cell id whose `x` and `y` are index + 0.5."""
     parsed = [
         PointsModel.parse(frame.sort_index(), transformations=deepcopy(image.transformations))
         for image, frame in frames
@@ -101,21 +101,24 @@ def candidate_cells(sdata: SpatialData, image: Image) -> list[str]:
     return beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
 
 
-def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image], required: bool) -> Image | None:
-    """Give the image, out of `among`, that these labels, shapes or points lie on; unless `required`, maybe none."""
+def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Image:
+    """Give the image, out of `among`, that these labels, shapes or points lie on."""
     if cells_key not in (*sdata.labels, *sdata.shapes, *sdata.points):
         raise KeyError(f"The table annotates {cells_key!r}, which is not in this object.")
     noted = [image for image in among if image.key == get_notes(sdata, cells_key).get("image")]
     beside = noted or [image for image in among if _shared_spaces(sdata, cells_key, image)]
     candidates = beside if len(beside) == 1 else [image for image in beside if _is_named_after(cells_key, image.key)]
-    if not beside and not required:
-        return None
     if len(candidates) != 1:
         keys = [image.key for image in beside] or image_keys(sdata)
         raise ValueError(
             f"It is not clear which image {cells_key!r} lies on. Choose of {listing(keys)} with `image_key`."
         )
     return candidates[0]
+
+
+def lies_on(sdata: SpatialData, cells_key: str, image: Image) -> bool:
+    """Tell whether these labels, shapes or points share a coordinate system with the image."""
+    return bool(_shared_spaces(sdata, cells_key, image))
 
 
 def _is_named_after(key: str, image_key: str) -> bool:

@@ -15,7 +15,7 @@ def legal_key(text: str, taken: Iterable[str] = ()) -> str:
 
 
 def unique_name(name: str, taken: Iterable[str]) -> str:
-    """Number `name` (`CD3_2`, `CD3_3`, ...) if it is taken, whatever the letter case."""
+    """Add a number to `name` (`CD3_2`, `CD3_3`, ...) if it is taken, whatever the letter case."""
     used = {other.lower() for other in taken}
     candidate, number = name, 1
     while candidate.lower() in used:
@@ -25,7 +25,7 @@ def unique_name(name: str, taken: Iterable[str]) -> str:
 
 
 def unique_names(names: Iterable[str]) -> list[str]:
-    """Number the repeats among `names`."""
+    """Add numbers to the repeats among `names`."""
     given = [str(name) for name in names]
     result: list[str] = []
     for name in given:

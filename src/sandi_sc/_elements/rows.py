@@ -31,8 +31,8 @@ def drop_images(sdata: SpatialData, images: Sequence[str]) -> None:
     listed = all_references(sdata)
     listed.loc[listed["image"].isin(images), "cell"] = ""
     warn(
-        f"The table's rows for {listing(table.obs['image'][stale].unique())}, and the results on them, were dropped, as "
-        "their cells have changed. References are kept. Run `ss.im.quantify` again."
+        f"The table's rows for {listing(table.obs['image'][stale].unique())}, and the results on them, were dropped, "
+        "as their cells have changed. References are kept. Run `ss.im.quantify` again."
     )
     if stale.all():
         del sdata.tables[KEY]

@@ -32,7 +32,7 @@ def set_entry(table: AnnData, name: str, value: Any) -> None:
 def steps(table: AnnData) -> dict[str, dict[str, Any]]:
     """Give the records of all steps that have run."""
     entries = table.uns.get(KEY, {}).items()
-    return {name: entry for name, entry in entries if isinstance(entry, Mapping) and "writes" in entry}
+    return {name: entry for name, entry in entries if isinstance(entry, dict) and "writes" in entry}
 
 
 def written_fields(table: AnnData) -> set[str]:

@@ -1,6 +1,7 @@
 """Finding a step's table, and choosing cells in it."""
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ OWN_COLUMNS = (
     *("doubtful", "excluded", "sharpness"),
 )
 
-Cells = Iterable[str] | np.ndarray | pd.Series
+Cells: TypeAlias = Iterable[str] | np.ndarray | pd.Series
 
 
 def get_table(data: SpatialData | AnnData, table_key: str | None = None) -> AnnData:

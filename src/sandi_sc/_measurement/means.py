@@ -25,7 +25,7 @@ class Totals:
 
 @dataclass(frozen=True)
 class Measures:
-    """For each cell, in the order of its id: means, area in pixels and (y, x) centre, where pixel `i` spans `i` to `i + 1`."""
+    """Each cell's means, area in pixels and (y, x) centre as index + 0.5, in the order of the ids."""
 
     ids: np.ndarray
     means: np.ndarray

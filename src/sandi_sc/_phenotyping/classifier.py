@@ -1,4 +1,4 @@
-"""The default classifier: it weighs blocks of features, allows for each image's staining, and learns how common types are."""
+"""The default classifier: it weighs blocks of features, allows for staining, and learns how common types are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -117,7 +117,7 @@ def _indicator(groups: np.ndarray, n_groups: int) -> sparse.csc_array:
 
 
 def _block_scales(features: np.ndarray, rows: np.ndarray, labels: np.ndarray, blocks: Sequence[int]) -> np.ndarray:
-    """Give each feature's factor, from the block variances that make the labels most likely under a Gaussian process."""
+    """Give each feature's factor, from the block variances under which a Gaussian process fits the labels best."""
     n_classes = labels.max() + 1
     few = per_class(labels, max(3, _MOST_FOR_EVIDENCE // n_classes))
     edges = np.cumsum(blocks)[:-1]

@@ -23,7 +23,7 @@ class Slide:
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """Slides of one panel and, for each cell, its (y, x) and area in pixels, its marker means and its batch's number."""
+    """Slides of one panel, and each cell's (y, x) and area in pixels, marker means and batch number."""
 
     slides: Sequence[Slide]
     centres: np.ndarray

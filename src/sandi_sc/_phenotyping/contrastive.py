@@ -1,4 +1,4 @@
-"""The default recipe's network, which learns what stays the same when a cell is turned, restained or given other neighbours."""
+"""The default recipe's network: it learns what stays when a cell is turned, restained or given other neighbours."""
 
 import math
 
@@ -92,7 +92,8 @@ def train(patches: np.ndarray, device: torch.device, epochs: int) -> tuple[CellN
     def batch_loss() -> torch.Tensor:
         batch = pixels[torch.randperm(len(pixels))[:_BATCH]]
         views = torch.cat([random_views(batch), random_views(batch)])
-        return nt_xent(*projector(network(views)).chunk(2), temperature=0.7)
+        first, second = projector(network(views)).chunk(2)
+        return nt_xent(first, second, temperature=0.7)
 
     history = fit(
         model, batch_loss, epochs=epochs, steps_per_epoch=_STEPS_PER_EPOCH, learning_rate=6e-3, one_cycle=True

@@ -33,7 +33,7 @@ def colour_shares(patches: torch.Tensor, palette: torch.Tensor) -> torch.Tensor:
 
 
 def texture(patches: torch.Tensor) -> torch.Tensor:
-    """Describe each ring of grey `(n, 40, 40)` patches: edge strength, edges around the centre, elongation and contrast."""
+    """Describe each ring of grey `(n, 40, 40)` patches: edge strength, roundness, elongation and contrast."""
     dy, dx = patches[:, 2:, 1:-1] - patches[:, :-2, 1:-1], patches[:, 1:-1, 2:] - patches[:, 1:-1, :-2]
     grey, size = patches[:, 1:-1, 1:-1], TEXTURE_PATCH - 2
     offsets = torch.arange(size) + 0.5 - size / 2
@@ -53,7 +53,12 @@ def texture(patches: torch.Tensor) -> torch.Tensor:
     return torch.cat(measures, dim=1)
 
 
-def sharpness(textures: np.ndarray) -> np.ndarray:
-    """Give, from the result of `texture`, the log ratio of edge strength to contrast within a cell."""
-    edges, _, _, contrast = np.split(textures, 4, axis=1)
-    return (edges - contrast)[:, :3].mean(axis=1)
+def sharpness(patches: torch.Tensor) -> torch.Tensor:
+    """Give the log ratio of fine to coarse curvature in grey `(n, 40, 40)` patches, which falls out of focus."""
+
+    def curvature(step: int) -> torch.Tensor:
+        middle, before, after = (slice(6 + shift, TEXTURE_PATCH - 6 + shift) for shift in (0, -step, step))
+        around = patches[:, before, middle] + patches[:, after, middle] + patches[:, middle, before]
+        return (around + patches[:, middle, after] - 4 * patches[:, middle, middle]).abs().mean((1, 2)) + 1e-6
+
+    return torch.log(curvature(2) / curvature(6))

@@ -16,7 +16,7 @@ _PREFIX = "network."
 class Encoder:
     """`settings` is JSON, and always has `recipe`; `arrays` holds the normalisation and the weights.
 
-    The default recipe's settings have `blocks`, the number of features in each of its blocks; the first has one a marker.
+    The default recipe's settings have `blocks`, the width of each block of features; the first has one a marker.
     """
 
     settings: dict[str, Any]

@@ -75,14 +75,21 @@ def exposure_gain(stains: np.ndarray, expected: np.ndarray) -> float:
     return float(1 / np.median(ratios)) if np.median(ratios) > 2 else 1.0
 
 
-def batch_gains(stains: np.ndarray, expected: np.ndarray) -> np.ndarray:
+def contrast(stains: np.ndarray) -> np.ndarray:
+    """Give how many times brighter each channel's positive cells are than its dim ones, whatever its gain."""
+    level = positive_level(stains)
+    return (level / (np.percentile(stains, 30, axis=0) + 0.01 * level)).astype(np.float32)
+
+
+def batch_gains(stains: np.ndarray, expected: np.ndarray, expected_contrast: np.ndarray) -> np.ndarray:
     """Give the factor for each channel that brings a batch's positive cells to the `expected` level.
 
-    A channel whose brightest cells fall far below those of the other channels has no positive cells
-    there, and takes the others' factor.
+    A channel whose brightest cells fall far below those of the other channels, and stand out less than expected, has
+    no positive cells there, and takes the others' factor.
     """
     if len(stains) < _FEWEST_FOR_GAIN:
         return np.ones_like(expected)
     ratios = positive_level(stains) / expected
     usual = np.median(ratios[ratios >= ratios.max() / 5])
-    return (1 / np.where(ratios >= usual / 3, ratios, usual)).astype(np.float32)
+    is_absent = (ratios < usual / 8) | ((ratios < usual / 2) & (contrast(stains) < expected_contrast / 2))
+    return (1 / np.where(is_absent, usual, ratios)).astype(np.float32)

@@ -18,7 +18,7 @@ def softmax(scores: np.ndarray) -> np.ndarray:
 
 
 def fit_logistic(features: np.ndarray, labels: np.ndarray, n_classes: int, n_markers: int) -> np.ndarray:
-    """Give `(features + 1, classes)` weights, the last row the intercept. The first `n_markers` features are markers."""
+    """Give `(features + 1, classes)` weights, the last row the intercept. The first `n_markers` are markers."""
     design = np.column_stack([features, np.full(len(features), _CONSTANT)]).astype(np.float64)
     targets = np.eye(n_classes)[labels]
     importance = (len(labels) / n_classes / np.bincount(labels)[labels])[:, None]

@@ -44,14 +44,15 @@ class PaperEncoder(nn.Module):
 
         The crops lie 4 pixels apart, as do the outputs of the two poolings, so one pass over the patch gives them all.
         """
-        fuse, layers = nn.utils.fuse_conv_bn_eval, list(self.eval().convolutions)
+        fuse: Callable[..., nn.Module] = nn.utils.fuse_conv_bn_eval
+        layers = list(self.eval().convolutions)
         dense = nn.Conv2d(32, _FEATURES, 2, device="meta").eval()
         dense.weight, dense.bias = nn.Parameter(self.dense.weight.detach().view(_FEATURES, 32, 2, 2)), self.dense.bias
         fused: list[nn.Module] = []
         for first in (0, 7):
-            fused += [fuse(layers[first], layers[first + 1]), nn.ReLU(inplace=True)]  # type: ignore[arg-type]
-            fused += [fuse(layers[first + 3], layers[first + 4]), _Halve(), nn.ReLU(inplace=True)]  # type: ignore[arg-type]
-        return nn.Sequential(*fused, fuse(dense, self.finish[1]), nn.ReLU())  # type: ignore[arg-type]
+            fused += [fuse(layers[first], layers[first + 1]), nn.ReLU(inplace=True)]
+            fused += [fuse(layers[first + 3], layers[first + 4]), _Halve(), nn.ReLU(inplace=True)]
+        return nn.Sequential(*fused, fuse(dense, self.finish[1]), nn.ReLU())
 
 
 class _Halve(nn.Module):

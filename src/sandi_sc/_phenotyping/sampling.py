@@ -9,7 +9,7 @@ _MOST_SEARCHED = 50_000
 
 
 def diverse_subset(features: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Give `count` rows, in order: an equal number from each of many groups of similar cells, or all of a small group."""
+    """Give `count` rows, in order: equally many from each group of similar cells, or all of a small group."""
     if len(features) <= count:
         return np.arange(len(features))
     searched = features[rng.permutation(len(features))[:_MOST_SEARCHED]]

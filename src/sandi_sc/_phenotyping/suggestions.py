@@ -13,6 +13,8 @@ MOST_SUGGESTIONS = 1000
 _POOL = 1200
 _MOST_KNOWN = 400
 _LABEL_NOISE = 0.1
+# As a share of the median squared distance between cells.
+_TWIN = 0.01
 
 
 def covering(problem: Problem, candidates: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -47,7 +49,9 @@ def informative(problem: Problem, candidates: np.ndarray, count: int, rng: np.ra
     doubt = (1 - first + second) ** 2 + 0.03
     points = seen[np.concatenate([pool, rng.permutation(problem.rows)[:_MOST_KNOWN]])].astype(np.float64)
     distances = squared_distances(points, points)
-    kernel, size = np.exp(-distances / (3 * np.median(distances) + 1e-12)), len(pool)
+    usual, size = np.median(distances) + 1e-12, len(pool)
+    kernel, is_twin = np.exp(-distances / (3 * usual)), distances[:size] < _TWIN * usual
+    is_repeat = is_twin[:, size:].any(axis=1)
     known = kernel[size:, size:] + _LABEL_NOISE * np.eye(len(points) - size)
     open_ = (kernel[:size, :size] - kernel[:size, size:] @ np.linalg.solve(known, kernel[size:, :size])).astype(
         np.float32
@@ -55,14 +59,15 @@ def informative(problem: Problem, candidates: np.ndarray, count: int, rng: np.ra
     chosen: list[int] = []
     for _ in range(count):
         gains = open_**2 @ doubt / (open_.diagonal() + _LABEL_NOISE)
-        gains[chosen] = -1
+        gains[is_repeat], gains[chosen] = 0, -1
         chosen.append(best := int(gains.argmax()))
+        is_repeat |= is_twin[:, best]
         open_ -= np.outer(open_[best], open_[best] / (open_[best, best] + _LABEL_NOISE))
     return pool[chosen]
 
 
 def farthest(problem: Problem, candidates: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Apply the paper's rule: name cells after their nearest reference, then take the farthest of each class in turn."""
+    """Apply the paper's rule: name cells after their nearest reference, and take each class's farthest in turn."""
     references = problem.features[problem.rows]
     classes, gaps = np.empty(len(candidates), int), np.empty(len(candidates))
     for part in np.array_split(np.arange(len(candidates)), len(candidates) * len(references) // 2**24 + 1):

@@ -37,7 +37,7 @@ _TREG_REACH = 20.0
 
 @dataclass(frozen=True)
 class Tissue:
-    """A field of cells. Cell `i` has label `i + 1`, type `types[i]` and its (y, x) centroid, as an index, in `centres`."""
+    """A field of cells. Cell `i` has label `i + 1`, type `types[i]` and the (y, x) index `centres[i]`."""
 
     labels: np.ndarray
     nuclei: np.ndarray

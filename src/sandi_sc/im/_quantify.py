@@ -11,6 +11,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.cells import CellsKey, find_cells, get_points
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.matching import PlacedCells, closest_only, rematch_references
+from sandi_sc._elements.measuring import Field, estimate_diameter, measure, open_field
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.references import PERSON, all_references, put_references, set_waiting
 from sandi_sc._elements.rows import (
@@ -24,7 +25,6 @@ from sandi_sc._elements.rows import (
 from sandi_sc._elements.steps import record_step
 from sandi_sc._elements.table import pixel_positions
 from sandi_sc._messages import listing, warn
-from sandi_sc._elements.measuring import Field, estimate_diameter, measure, open_field
 
 _LARGEST_DISC = 512
 

@@ -1,3 +1,5 @@
+from ._csv import write_csv as write_csv
+from ._cycles import read_cycles as read_cycles
 from ._images import read_images as read_images
 from ._masks import add_masks as add_masks
 from ._metadata import add_metadata as add_metadata
@@ -5,5 +7,3 @@ from ._pixel_size import set_pixel_size as set_pixel_size
 from ._points import add_points as add_points
 from ._store import read as read
 from ._store import write as write
-from ._cycles import read_cycles as read_cycles
-from ._csv import write_csv as write_csv

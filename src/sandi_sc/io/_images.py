@@ -46,7 +46,7 @@ def read_images(
     given = None if channel_names is None else _channel_list(channel_names)
     sdata = SpatialData()
     keys: list[str] = []
-    for path, names in zip(paths, file_names(paths), strict=True):
+    for names in file_names(paths):
         keys.append(legal_key(names[0], keys))
         set_notes(sdata, keys[-1], aliases=names)
     sizes = {} if pixel_size is None else pixel_sizes_by_image(sdata, pixel_size, keys)
@@ -81,7 +81,7 @@ def file_names(paths: Sequence[Path]) -> list[list[str]]:
 
 def _channel_list(channel_names: Sequence[str] | PathLike) -> list[str]:
     if isinstance(channel_names, str) or hasattr(channel_names, "__fspath__"):
-        sheet = read_sheet(Path(channel_names), _NAME_HEADINGS, [tuple(_NAME_HEADINGS)])  # type: ignore[arg-type]
+        sheet = read_sheet(Path(channel_names), _NAME_HEADINGS, [tuple(_NAME_HEADINGS)])
         names = list(text(sheet, next(column for column in _NAME_HEADINGS if column in sheet)))
     else:
         names = [str(name).strip() for name in channel_names]

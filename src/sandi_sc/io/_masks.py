@@ -80,7 +80,7 @@ def _checked(mask: Any, image: Image) -> Any:
         raise ValueError(f"{title} has the shape {labels.shape}, but image {image.key!r} has {image.shape}.")
     ranges = np.array(list(stream([Job(_id_range, [(labels, box)]) for box in grid(labels.shape)], "Checking")))
     lowest, highest = ranges[:, 0].min(), ranges[:, 1].max()
-    if not 0 < lowest or highest > np.iinfo(np.uint32).max:
+    if not lowest > 0 or highest > np.iinfo(np.uint32).max:
         raise ValueError(f"{title} must hold whole numbers from 0 to 4,294,967,295: a cell's id, or 0 for background.")
     if lowest != highest or highest not in (1, 255, 65535):
         return labels

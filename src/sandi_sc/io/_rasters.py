@@ -42,7 +42,7 @@ def find_rasters(source: Source) -> list[Path]:
     """List the files given, and the image files in each folder given or, if it has none, in its subfolders."""
     found: list[Path] = []
     for entry in [source] if isinstance(source, str) or hasattr(source, "__fspath__") else source:
-        path = Path(entry).expanduser().absolute()  # type: ignore[arg-type]
+        path = Path(entry).expanduser().absolute()
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}.")
         files = (image_files(path, "*") or image_files(path, "**/*")) if path.is_dir() else [path]

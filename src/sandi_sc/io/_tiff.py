@@ -36,13 +36,13 @@ def series_pixels(series: Any) -> da.Array:
         starts = [series.dataoffset + page * key.nbytes for page in range(n_pages)]
         layout = (separate, height, width, interleaved)
         readers: list[Callable[..., np.ndarray]] = [_Mapped(stamp, start, dtype, layout) for start in starts]
-        step = (TILE_SIZE, TILE_SIZE)
+        step = [TILE_SIZE, TILE_SIZE]
     else:
         pages = list(series.pages)
         if len(pages) != n_pages or None in pages:
             raise ValueError("some of its planes are missing; is it incomplete, or one of several files?")
         readers = [_Segmented.of(page) for page in pages]
-        step = tuple(size * max(1, TILE_SIZE // size) for size in _segment_shape(key))
+        step = [size * max(1, TILE_SIZE // size) for size in _segment_shape(key)]
     if n_pages * separate * math.ceil(height / step[0]) * math.ceil(width / step[1]) > _MOST_CHUNKS:
         raise ValueError(f"it claims {n_pages:,} pages of {height:,} × {width:,} pixels, more than can be read")
     name = f"tiff-{uuid.uuid4().hex}"

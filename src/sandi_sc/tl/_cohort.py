@@ -10,7 +10,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 from spatialdata.models import TableModel
 
-from sandi_sc._elements.cells import find_image
+from sandi_sc._elements.cells import find_image, lies_on
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
 from sandi_sc._elements.rows import marker_means, pixel_size_of_rows
@@ -84,7 +84,8 @@ def place_rows(sdata: SpatialData, table: AnnData, image_key: ImageKey) -> list[
     placements = []
     for region, rows in regions.groupby(regions.to_numpy(), sort=False).indices.items():
         if not is_ours(table):
-            image = find_image(sdata, region, list(images.values()), required=image_key is None)
+            is_chosen = image_key is None or any(lies_on(sdata, region, image) for image in images.values())
+            image = find_image(sdata, region, list(images.values())) if is_chosen else None
         elif (image := images.get(key := table.obs["image"].iloc[rows[0]])) is None and image_key is None:
             raise KeyError(f"The table has cells of image {key!r}, which is not in this object. Run `ss.im.quantify`.")
         if image is not None:
@@ -140,7 +141,7 @@ def locate(
     measured = np.isfinite(means).any(axis=0)
     if channels is None and measured.any() and not measured.all():
         warn(f"The markers {listing(np.array(names)[~measured])} are NaN in every cell, and were left out.")
-        names, means = [name for name, kept in zip(names, measured, strict=True) if kept], means[:, measured]
+        names, means = [names[index] for index in np.flatnonzero(measured)], means[:, measured]
     located = Located(placements, names, centres, areas, means.astype(np.float32))
     chosen = sum(len(own.rows) for own in placements)
     if not located.usable.any():

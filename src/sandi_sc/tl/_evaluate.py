@@ -54,7 +54,7 @@ class Evaluation:
 
     @cached_property
     def curve(self) -> pd.DataFrame:
-        """`weighted_f1` and `macro_f1` by `n_references` and `draw`, computed on first use. If it is flat, stop labelling."""
+        """`weighted_f1` and `macro_f1` by `n_references` and `draw`. Once it is flat, more labels add little."""
         return self._make_curve()
 
     def __repr__(self) -> str:
@@ -146,7 +146,8 @@ def _from_references(
     )
     weights = frequencies.clip(1)[own] / np.bincount(own)[own]
     truth, calls = _named(own, classes), _named(validation.held_out_calls(problem, recipe, folds, scored), classes)
-    method = f"Estimated from {len(scored):,} references, holding out {'whole images' if is_spread else 'a fifth at a time'}."
+    held_out = "whole images" if is_spread else "a fifth at a time"
+    method = f"Estimated from {len(scored):,} references, holding out {held_out}."
     return _scored(
         method, truth, calls, weights, lambda: _curve(few, labels, recipe, folds, scored, truth, weights, rng)
     )

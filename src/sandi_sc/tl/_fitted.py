@@ -41,7 +41,7 @@ def record_of(table: AnnData, field: str) -> dict[str, Any] | None:
 
 
 def image_numbers(table: AnnData) -> np.ndarray:
-    """Number each row's image; a table that does not tell has one."""
+    """Give the number of each row's image; a table that does not tell has one."""
     key = "image" if is_ours(table) else table.uns.get(TableModel.ATTRS_KEY, {}).get("region_key", "image")
     return pd.factorize(table.obs[key], use_na_sentinel=False)[0] if key in table.obs else np.zeros(table.n_obs, int)
 
@@ -62,7 +62,7 @@ class Embedded:
         return Embedded(self.rows[kept], self.features[kept], self.images[kept], self.blocks)
 
     def problem(self, labels: np.ndarray) -> tuple[Problem, list[str]]:
-        """Pose the task of learning from `labels`, one for each row of the table and missing for most; give the classes."""
+        """Pose the task of learning from `labels`, one a row of the table and mostly missing; give the classes."""
         own = labels[self.rows]
         rows = np.flatnonzero(pd.notna(own))
         classes, numbers = np.unique(own[rows].astype(str), return_inverse=True)
@@ -115,5 +115,5 @@ def out_of_focus(table: AnnData) -> np.ndarray:
     if "sharpness" not in table.obs or record_of(table, "obs/sharpness") is None:
         return np.zeros(table.n_obs, bool)
     sharpness = table.obs["sharpness"].to_numpy(float)
-    lower, upper = np.nanpercentile(sharpness, [25, 75])
-    return sharpness < lower - 2 * (upper - lower)
+    median, upper = np.nanpercentile(sharpness, [50, 75])
+    return sharpness < median - max(0.45, 4 * (upper - median))

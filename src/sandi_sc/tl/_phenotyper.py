@@ -94,7 +94,7 @@ class Phenotyper:
         table_key: str | None = None,
         key_added: str = PHENOTYPE,
     ) -> None:
-        """Embed and name the cells of new slides, after `ss.im.quantify`. The options are those of `embed` and `classify`.
+        """Embed and name the cells of new slides, after `ss.im.quantify`; options as in `embed` and `classify`.
 
         Returns
         -------

@@ -1,0 +1,89 @@
+"""Cells as the default recipe sees them: marker means and patches in amounts of stain, on one scale for all slides."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from sandi_sc._phenotyping import contrastive, descriptors
+from sandi_sc._phenotyping.cohort import Cohort
+from sandi_sc._phenotyping.levels import Levels, batch_gains, exposure_gain
+from sandi_sc._phenotyping.patches import Cutter
+
+BATCH = 128
+# The sides of the two patches, in cell diameters.
+TEXTURE_SPAN = descriptors.TEXTURE_PATCH / descriptors.TEXTURE_RESOLUTION
+_PATCH_SPAN = contrastive.PATCH / contrastive.RESOLUTION
+
+
+def mean_stains(cohort: Cohort, levels: list[Levels]) -> np.ndarray:
+    """Give each cell's mean amount of each stain."""
+    stains = np.zeros_like(cohort.means)
+    for slide, own in zip(cohort.slides, levels, strict=True):
+        stains[slide.rows] = np.maximum(own.stain(cohort.means[slide.rows]), 0)
+    return stains
+
+
+class StainedCells:
+    """A cohort's cells with their staining brought to the `level` and `contrast` in an encoder's `arrays`."""
+
+    def __init__(
+        self, cohort: Cohort, levels: list[Levels], stains: np.ndarray, arrays: Mapping[str, np.ndarray]
+    ) -> None:
+        level = arrays["level"]
+        self.cohort, self.levels = cohort, levels
+        self.gains, self.sizes = np.ones_like(stains), np.zeros(len(stains), np.float32)
+        for slide, own in zip(cohort.slides, levels, strict=True):
+            self.sizes[slide.rows] = np.log(np.maximum(cohort.areas[slide.rows] / slide.diameter**2, 0.01))
+            if len(slide.rows) and not own.brightfield:
+                self.gains[slide.rows] = exposure_gain(stains[slide.rows], level)
+        if cohort.batches is not None:
+            rows = cohort.rows
+            for batch in np.unique(cohort.batches[rows]):
+                members = rows[cohort.batches[rows] == batch]
+                self.gains[members] *= batch_gains(stains[members] * self.gains[members], level, arrays["contrast"])
+        # Dim channels are raised only part of the way, so that one with no positive cell stays quiet.
+        strength = level / np.median(level)
+        self.markers = np.arcsinh(5 * stains * self.gains / level) * strength**0.25
+        self.gains *= np.sqrt(strength) / level
+
+    def cutter(self, number: int, rows: np.ndarray) -> "StainCutter":
+        """Give the cutter for some cells of one slide."""
+        return StainCutter(self.levels[number], self.gains[rows], self.cohort.slides[number].diameter)
+
+
+@dataclass(frozen=True, eq=False)
+class StainCutter:
+    """Cuts the colour and the grey patch of some cells, in amounts of stain. `gains` has a row for each."""
+
+    levels: Levels
+    gains: np.ndarray
+    diameter: float
+
+    def batches(self, centres: np.ndarray, pixels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the patches of a few cells at a time."""
+        colour = Cutter(pixels, _PATCH_SPAN * self.diameter, contrastive.PATCH)
+        weights = self.gains.mean(axis=0) / len(pixels)
+        plane = np.zeros(pixels.shape[1:], np.float32)
+        for channel, weight in zip(pixels, weights, strict=True):
+            plane += channel * weight
+        grey_levels = Levels(self.levels.brightfield, (self.levels.ground @ weights)[None])
+        grey = Cutter(plane[None], TEXTURE_SPAN * self.diameter, descriptors.TEXTURE_PATCH)
+        contrast = weights.sum() if self.levels.brightfield else 1
+        for start in range(0, len(centres), BATCH):
+            rows = slice(start, start + BATCH)
+            # Hot pixels and debris would otherwise outweigh all else in a patch.
+            patches = (self.levels.stain(colour(centres[rows])) * self.gains[rows, None, None]).clip(-1, 20)
+            yield patches, (contrast * grey_levels.stain(grey(centres[rows]))[..., 0]).clip(-1, 20)
+
+    def flat(self, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+        """Give both patches of each cell in one row."""
+        batches = self.batches(centres, pixels)
+        return np.concatenate([np.hstack([own.reshape(len(own), -1) for own in both[::-1]]) for both in batches])
+
+    @staticmethod
+    def unflatten(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Turn the rows of `flat` into colour and grey patches."""
+        grey, colour = np.split(cuts, [descriptors.TEXTURE_PATCH**2], axis=1)
+        side = descriptors.TEXTURE_PATCH
+        return colour.reshape(len(cuts), contrastive.PATCH, contrastive.PATCH, -1).copy(), grey.reshape(-1, side, side)
