@@ -66,7 +66,7 @@ def test_tiles_pyramids_and_row_order_change_nothing(field, recipe):
 
 
 def test_a_table_made_elsewhere_only_gains_fields(field):
-    sdata, ids = by_hand(*field), np.arange(field[1].max(), 20, -1)
+    sdata, ids = by_hand(*field), np.arange(int(field[1].max()), 20, -1)
     obs = pd.DataFrame(
         {"layer": pd.Categorical(["outlines"] * len(ids)), "cell": ids, "phenotype": "theirs"}, [f"c{n}" for n in ids]
     )
