@@ -45,21 +45,17 @@ def lymphoma(folder: Path) -> None:
     ss.io.add_points(sdata, folder / "cells.csv")
     ss.im.quantify(sdata)
     ss.tl.gate(sdata)
-    for selection in ("eom", "leaf"):
-        ss.tl.cluster(sdata, selection=selection, key_added=selection)
+    ss.tl.cluster(sdata)
     obs = sdata["sandi"].obs.query("split == 'test'")
     truth, classes = obs["cell_type"].astype(str), sorted(set(CLASSES.values()))
     scores = f1_score(truth, obs["gate"].astype(str).replace(CLASSES), labels=classes, average=None, zero_division=0)
     print("codex_lymphoma, F1 of the shipped rules:", dict(zip(classes, scores.round(2).tolist(), strict=True)))
-    for key in ("eom", "leaf"):
-        noise, agreement = (obs[key] == "Noise").mean(), adjusted_rand_score(truth, obs[key])
-        print(
-            f"  {key}: {len(set(obs[key]) - {'Noise'})} clusters, {noise:.0%} noise, adjusted Rand index {agreement:.2f}"
-        )
+    count, agreement = len(set(obs["cluster"]) - {"Noise"}), adjusted_rand_score(truth, obs["cluster"])
+    print(f"  {count} clusters, {(obs['cluster'] == 'Noise').mean():.0%} noise, adjusted Rand index {agreement:.2f}")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ss.SandiWarning)
-    gated, confident, agreement = np.mean([simulated(seed) for seed in range(100, 105)], axis=0)
+    gated, confident, agreement = np.mean([simulated(seed) for seed in range(200, 205)], axis=0)
     print(f"Simulated: {gated:.3f} gated right, {confident:.3f} of the confident; adjusted Rand index {agreement:.2f}")
     lymphoma(DATA / "phenotyping" / "codex_lymphoma")

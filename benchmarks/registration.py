@@ -49,9 +49,10 @@ def accuracy(cases: int, seed: int, recipe: str) -> None:
     sets = load(DATA)
 
     @cache
-    def own_motion(name, i, j):
-        fixed, moving = sets[name][i], sets[name][j]
-        return register(stack(fixed), stack(moving), (list(fixed), list(moving)))[0]
+    def own_motion(name, i, j, channels=None):
+        names = channels or (sets[name][i], sets[name][j])
+        images = [np.stack([sets[name][k][own] for own in some]) for k, some in zip((i, j), names, strict=True)]
+        return register(*images, [list(some) for some in names])[0]
 
     rows = []
     for index in range(cases):
@@ -59,15 +60,18 @@ def accuracy(cases: int, seed: int, recipe: str) -> None:
         case = draw(sets, degrade, own_motion, np.random.default_rng([seed, index]))
         motion, status = register(case.fixed, case.moving, case.channels, recipe)
         error = np.inf if status == "failed" else motion.distance(case.truth)
-        rows.append((degrade.__name__, case.source, case.cycles, status, error))
-    frame = pd.DataFrame(rows, columns=["degradation", "source", "cycles", "status", "error"])
+        # How far the channels that are left disagree with all channels, before any motion or degradation.
+        left = own_motion(case.source, *case.cycles, tuple(map(tuple, case.channels))) if error > 1 else None
+        offset = left and left.distance(own_motion(case.source, *case.cycles))
+        rows.append((degrade.__name__, case.source, case.cycles, status, error, offset))
+    frame = pd.DataFrame(rows, columns=["degradation", "source", "cycles", "status", "error", "channel_offset"])
     frame = frame.assign(failure=frame["error"] > 1, silent=(frame["error"] > 1) & (frame["status"] == "ok"))
     both = pd.concat([frame, frame.assign(degradation="all")]).groupby("degradation", sort=False)
     measures = {"cases": ("error", "size"), "median_px": ("error", "median"), "failures": ("failure", "sum")}
     print(both.agg(**measures, silent=("silent", "sum")).round(3).to_string())
     print(f"Failures: {frame['failure'].mean():.2%}")
     if 0 < frame["failure"].sum() <= 20:
-        print(frame[frame["failure"]].iloc[:, :5].round(2).to_string())
+        print(frame[frame["failure"]].iloc[:, :6].round(2).to_string())
 
 
 def refusals(cases: int, seed: int, recipe: str) -> None:

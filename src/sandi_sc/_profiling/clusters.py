@@ -8,13 +8,13 @@ NOISE = -1
 _VOTERS = 7
 
 
-def find_clusters(positions: np.ndarray, min_size: int, selection: str) -> np.ndarray:
+def find_clusters(positions: np.ndarray, min_size: int) -> np.ndarray:
     """Give HDBSCAN's clusters, numbered from 0, the largest first; the rest is `NOISE`."""
     if len(positions) < 2 * min_size:
         return np.full(len(positions), NOISE)
-    labels = HDBSCAN(
-        min_size, min_samples=min(min_size, 15), cluster_selection_method=selection, core_dist_n_jobs=1
-    ).fit_predict(positions.astype(np.float64))
+    labels = HDBSCAN(min_size, min_samples=min(min_size, 15), core_dist_n_jobs=1).fit_predict(
+        positions.astype(np.float64)
+    )
     ranks = np.argsort(np.argsort(-np.bincount(labels[labels != NOISE]), kind="stable"))
     return np.append(ranks, NOISE)[labels]
 

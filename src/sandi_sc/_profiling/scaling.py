@@ -14,13 +14,18 @@ def zscores(values: np.ndarray) -> np.ndarray:
 
 
 def for_clustering(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Standardise, within each group, the square root of the signal above background.
+    """Standardise, within each group, the arcsinh of the signal above background.
 
-    The root keeps bright cells of one type from spreading further than dim types lie apart.
+    That keeps bright cells of one type from spreading further than dim types lie apart.
     """
     result = np.empty(values.shape, np.float32)
     for group in np.unique(groups):
-        some = values[groups == group]
-        floor = [np.percentile(own[np.isfinite(own)], 2) if np.isfinite(own).any() else 0 for own in some.T]
-        result[groups == group] = zscores(np.sqrt(np.maximum(some - floor, 0)))
+        result[groups == group] = zscores(np.column_stack([_compressed(own) for own in values[groups == group].T]))
     return np.clip(result, -_LARGEST_Z, _LARGEST_Z)
+
+
+def _compressed(values: np.ndarray) -> np.ndarray:
+    if not (is_known := np.isfinite(values)).any():
+        return values
+    floor, top = np.percentile(values[is_known], [2, 99])
+    return np.arcsinh(np.maximum(values - floor, 0) / ((top - floor) / 4 or 1))

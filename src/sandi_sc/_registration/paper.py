@@ -82,7 +82,9 @@ def find_shift(fixed: Pixels, moving: Pixels, rng: np.random.Generator) -> np.nd
 
 
 def _projection(planes: np.ndarray) -> np.ndarray:
-    low, high = np.percentile(planes, [1, 99.5], axis=(1, 2), keepdims=True)
+    low, middle, upper, high = np.percentile(planes, [1, 50, 85, 99.5], axis=(1, 2), keepdims=True)
+    # Debris must not set the scale, or it alone would pass the threshold.
+    high = np.where(upper > middle, np.minimum(high, middle + 8 * (upper - middle)), high)
     return np.clip((planes - low) / np.maximum(high - low, 1e-12), 0, 1).max(axis=0).astype(np.float32)
 
 

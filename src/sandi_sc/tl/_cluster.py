@@ -12,7 +12,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
-from sandi_sc._messages import check_choice, inform, listing, warn
+from sandi_sc._messages import inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
 from sandi_sc._profiling.rules import find_marker
 from sandi_sc._profiling.scaling import for_clustering, zscores
@@ -29,7 +29,6 @@ def cluster(
     markers: Sequence[str] | None = None,
     batch_key: str | None = None,
     min_cluster_size: int | None = None,
-    selection: str = "eom",
     n_neighbors: int = 15,
     max_cells: int = 20_000,
     key_added: str = "cluster",
@@ -41,7 +40,7 @@ def cluster(
     Parameters
     ----------
     use_rep
-        A key of `obsm`, such as `"X_sandi"`. By default the markers are used, as z-scores of their square roots.
+        A key of `obsm`, such as `"X_sandi"`. By default the markers are used, as z-scores after an arcsinh.
     markers
         The markers to use. By default all, each once, without nuclear stains.
     batch_key
@@ -49,8 +48,6 @@ def cluster(
         also real differences between the groups.
     min_cluster_size
         The fewest cells in a cluster; by default 0.5% of those on the map, and at least 15.
-    selection
-        HDBSCAN's choice of clusters: `"eom"` takes the most stable ones, `"leaf"` the finest, with more noise.
     n_neighbors
         UMAP's number of neighbours.
     max_cells
@@ -75,7 +72,6 @@ def cluster(
         least = FEWEST_CELLS if name == "max_cells" else 2
         if value is not None and (not isinstance(value, int | np.integer) or value < least):
             raise ValueError(f"`{name}` is {value!r}; it must be a whole number, at least {least}.")
-    check_choice("selection", selection, ("eom", "leaf"))
     features, used = _features(table, use_rep, markers, batch_key)
     map_field = (
         "obsm/X_umap" if key_added == "cluster" and _is_free(table, "obsm", "X_umap") else f"obsm/X_umap_{key_added}"
@@ -93,7 +89,7 @@ def cluster(
     smallest = int(min_cluster_size or max(15, len(mapped) // 200))
     positions, labels = np.full((table.n_obs, 2), np.nan, np.float32), np.full(table.n_obs, NOISE)
     positions[mapped] = _umap(features[mapped], n_neighbors, int(generator.integers(2**31)))
-    labels[mapped] = find_clusters(positions[mapped], smallest, selection)
+    labels[mapped] = find_clusters(positions[mapped], smallest)
     if len(rest := np.setdiff1d(np.flatnonzero(is_measured.any(axis=1)), mapped)):
         positions[rest], labels[rest] = follow_neighbours(
             features[rest], features[mapped], positions[mapped], labels[mapped]
@@ -102,8 +98,8 @@ def cluster(
         warn(f"{incomplete:,} cells lack some values, and were placed by those they have; with none, they are noise.")
     if labels.max() == NOISE:
         warn(f"The cells form no separate groups of {smallest} or more, so all are {NOISE_NAME!r}.")
-    elif (share := np.mean(labels == 0)) > 0.8 and selection == "eom":
-        inform(f"One cluster holds {share:.0%} of the cells. `selection='leaf'` or fewer `markers` may divide it.")
+    elif (share := np.mean(labels == 0)) > 0.8:
+        inform(f"One cluster holds {share:.0%} of the cells. To divide it, cluster its cells by themselves.")
 
     names = [*(str(number + 1) for number in range(labels.max() + 1)), NOISE_NAME]
     column = pd.Categorical.from_codes(labels % len(names), pd.Index(names, dtype=object)).remove_unused_categories()
@@ -113,7 +109,7 @@ def cluster(
     record_step(
         table,
         "cluster" if key_added == "cluster" else f"cluster_{key_added}",
-        {**parameters, "selection": selection, "n_neighbors": n_neighbors, "max_cells": max_cells, "rng": rng},
+        {**parameters, "n_neighbors": n_neighbors, "max_cells": max_cells, "rng": rng},
         {f"obs/{key_added}": column, map_field: positions},
         reads=["X" if use_rep in (None, "X") else f"obsm/{use_rep}", *([f"obs/{batch_key}"] if batch_key else [])],
     )
