@@ -193,7 +193,7 @@ def main(epochs, draws):
     cells[[key for key, p in zip(tested, adjusted, strict=True) if p < 0.05]] += " *"
     show(
         f"The paper's comparisons at {epochs} epochs (* differs from SANDI: Wilcoxon, Benjamini-Hochberg, 0.05)",
-        cells.unstack(sort=False).fillna(""),
+        cells.unstack().reindex(index=scores.index.unique("method"), columns=list(SHARES)).fillna(""),
     )
     by_round = rounds.pivot_table("weighted", "strategy", "round")
     last = rounds[rounds["round"] == 10].groupby("strategy")["weighted"].agg(list)

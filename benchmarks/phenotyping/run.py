@@ -62,12 +62,7 @@ def default_recipe(options):
     show("Beside the best control", means[["weighted", "macro"]].join(best, how="right", rsuffix=", best control"))
     others = [results[part].groupby("set", sort=False).mean() for part in ("novelty", "doubtful", "seconds")]
     show("Novelty (AUROC), doubtful references and time", pd.concat(others, axis=1))
-    curves = (
-        results["active"]
-        .groupby(["set", "strategy", "labels"], sort=False)["weighted"]
-        .mean()
-        .unstack("set", sort=False)
-    )
+    curves = results["active"].pivot_table("weighted", ["strategy", "labels"], "set")[list(PIXEL_SIZES)]
     curves["mean"] = curves.mean(axis=1)
     show("Active learning", curves[curves.index.get_level_values("labels").isin([12, 18, 30, 48, 60, 102])])
     needed = curves["mean"]["default"] >= curves["mean"]["random"].iloc[-1]
