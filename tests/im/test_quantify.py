@@ -10,6 +10,8 @@ from spatialdata.models import Image2DModel, Labels2DModel, PointsModel, ShapesM
 from spatialdata.transformations import Scale, Sequence, Translation
 
 import sandi_sc as ss
+from sandi_sc._elements.cells import add_labels
+from sandi_sc._elements.images import get_image
 
 PIXELS = np.random.default_rng(0).integers(0, 255, (2, 40, 60)).astype(np.uint8)
 
@@ -155,3 +157,13 @@ def test_references_of_filtered_cells_come_back():
     sdata["sandi"] = sdata["sandi"][5:].copy()
     ss.im.quantify(sdata)
     assert sdata["sandi"].obs["reference_label"].dropna().to_dict() == {"scan_1": "T", "scan_9": "B"}
+
+
+def test_cells_that_a_cycle_missed_are_left_out():
+    sdata = by_hand(PIXELS)
+    add_labels(sdata, [(get_image(sdata, "scan"), np.indices((40, 60))[1] >= 13)], role="overlap")
+    ss.io.add_points(sdata, pd.DataFrame({"x": [3, 13, 30], "y": 20, "type": ["a", "b", "c"]}))
+    with pytest.warns(ss.SandiWarning, match="2 of the 3 cells"):
+        ss.im.quantify(sdata, diameter=6)
+    assert sdata["sandi"].obs["type"].to_dict() == {"scan_3": "c"}
+    assert sdata["sandi"].shape == (1, 2)

@@ -2,13 +2,15 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
-from sandi_sc._elements.cells import CellsKey, find_cells, get_points
+from sandi_sc._elements.cells import CellsKey, find_cells, get_labels, get_points
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.matching import PlacedCells, closest_only, rematch_references
 from sandi_sc._elements.measuring import Field, estimate_diameter, measure, open_field
@@ -27,6 +29,7 @@ from sandi_sc._elements.table import pixel_positions
 from sandi_sc._messages import listing, warn
 
 _LARGEST_DISC = 512
+_LEAST_COVERAGE = 0.95
 
 
 def quantify(
@@ -74,7 +77,7 @@ def quantify(
     var = _markers(sdata, images, channels, kept)
     fields = [open_field(sdata, image, list(var.index), find_cells(sdata, image, cells_key)) for image in images]
     disc = _disc_diameter(fields, diameter, unit, kept)
-    measured = measure(fields, disc)
+    measured = _measure_in_overlap(sdata, fields, disc)
 
     frames = [_rows(sdata, field, cells, list(var.index)) for field, (cells, _) in zip(fields, measured, strict=True)]
     blocks = [(frame, means, cells.centres) for frame, (cells, means) in zip(frames, measured, strict=True)]
@@ -146,6 +149,33 @@ def _disc_diameter(fields: Sequence[Field], diameter: float | None, unit: str, k
     return estimate_diameter(points, unit) if points else None
 
 
+def _measure_in_overlap(
+    sdata: SpatialData, fields: Sequence[Field], disc: float | None
+) -> list[tuple[PlacedCells, np.ndarray]]:
+    """Measure, leaving out imported cells where some cycle was not imaged; the aligned stack is zero there."""
+    overlaps = [keys_with_role(sdata, "overlap", field.image.key) for field in fields]
+    extended = [
+        replace(
+            field, pixels=da.concatenate([field.pixels, get_labels(sdata, keys[0], field.image)[None].astype(bool)])
+        )
+        if keys
+        else field
+        for field, keys in zip(fields, overlaps, strict=True)
+    ]
+    measured = measure(extended, disc)
+    for index in [index for index, keys in enumerate(overlaps) if keys]:
+        cells, means = measured[index]
+        inside = means[:, -1] >= _LEAST_COVERAGE
+        if not inside.all():
+            warn(
+                f"{(~inside).sum():,} of the {len(inside):,} cells of {fields[index].image.key!r} lie where not every "
+                "cycle was imaged, and were left out."
+            )
+        kept = PlacedCells(cells.ids[inside], cells.centres[inside], cells.areas[inside], cells.labels)
+        measured[index] = kept, means[inside, :-1]
+    return measured
+
+
 def _rows(sdata: SpatialData, field: Field, cells: PlacedCells, markers: Sequence[str]) -> pd.DataFrame:
     """Give an image's rows of `obs`, with the columns of its points."""
     image = field.image
@@ -153,7 +183,11 @@ def _rows(sdata: SpatialData, field: Field, cells: PlacedCells, markers: Sequenc
     area = cells.areas * (image.pixel_size or 1) ** 2
     own = {"image": image.key, "region": field.region, "instance_id": cells.ids.to_numpy(), "area": area}
     columns: dict[str, object] = {}
-    imported = field.frame if field.is_points else _points_on_cells(sdata, image, cells)
+    imported = (
+        field.frame.loc[cells.ids]
+        if field.frame is not None and field.is_points
+        else _points_on_cells(sdata, image, cells)
+    )
     for name in () if imported is None else imported.columns.drop(["y", "x"]):
         columns[imported_key(str(name), markers, list(columns))] = imported[name].array  # type: ignore[index]
     return pd.DataFrame({**own, **columns}, names)
