@@ -41,7 +41,9 @@ class StainedCells:
             rows = cohort.rows
             for batch in np.unique(cohort.batches[rows]):
                 members = rows[cohort.batches[rows] == batch]
-                self.gains[members] *= batch_gains(stains[members] * self.gains[members], level, arrays["contrast"])
+                gains = batch_gains(stains[members] * self.gains[members], level, arrays["contrast"])
+                # In brightfield the ratio of the channels is the hue, which tells one chromogen from another.
+                self.gains[members] *= np.exp(np.log(gains).mean()) if levels[0].brightfield else gains
         # Dim channels are raised only part of the way, so that one with no positive cell stays quiet.
         strength = level / np.median(level)
         self.markers = np.arcsinh(5 * stains * self.gains / level) * strength**0.25
