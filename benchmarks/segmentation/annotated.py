@@ -30,7 +30,7 @@ def read_pixels(path: Path) -> np.ndarray:
 
 
 def fields(name: str, split: str, masks: str = "masks") -> Iterator[Field]:
-    """Read the `"train"`, `"validation"` or `"test"` images of a set."""
+    """Read the `"train"`, `"validation"`, `"test"` or `"all but test"` images of a set."""
     folder = DATA / "segmentation" / name.removesuffix("_fluorescence").removesuffix("_brightfield")
     if not folder.is_dir():
         raise SystemExit(f"There is no folder {folder}; set SANDI_SC_DATA to the folder that holds `segmentation`.")
@@ -43,6 +43,7 @@ def _members(name: str, folder: Path, split: str) -> list[tuple[Path, slice]]:
     if name == "codex_expert":
         tile, columns = {
             "train": (CODEX_TRAINING_TILE, slice(_CODEX_VALIDATION_COLUMNS, None)),
+            "all but test": (CODEX_TRAINING_TILE, slice(None)),
             "validation": (CODEX_TRAINING_TILE, slice(_CODEX_VALIDATION_COLUMNS)),
             "test": (CODEX_TEST_TILE, slice(None)),
         }[split]
@@ -58,4 +59,5 @@ def _members(name: str, folder: Path, split: str) -> list[tuple[Path, slice]]:
         path: "test" if path in tested else "validation" if zlib.crc32(path.stem.encode()) % 8 == 0 else "train"
         for path in paths
     }
-    return [(path, slice(None)) for path in paths if splits[path] == split]
+    wanted = ("train", "validation") if split == "all but test" else (split,)
+    return [(path, slice(None)) for path in paths if splits[path] in wanted]

@@ -5,8 +5,9 @@ import time
 import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
-from statistics import median
+from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -132,11 +133,28 @@ def _cpu_seconds(call: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def fine_tuning(model: str | None, split: str) -> Rows:
+    """Learning the second expert's way of outlining from a 400 x 400 corner of the training tile."""
+    _, pixels, masks = next(fields("codex_expert", "train", "masks_expert2"))
+    sdata = as_sdata(pixels[:2, :400, :400])
+    ss.io.add_masks(sdata, {"image": masks[:400, :400]})
+    start = time.process_time()
+    tuned = ss.im.train_segmenter(sdata, membrane="membrane", model=model)
+    cost = {"masks": tuned.training["cells"], "CPU seconds": time.process_time() - start}
+    _, pixels, truth = next(fields("codex_expert", split, "masks_expert2"))
+    before, after = (score([(truth, segment(pixels[:2], model=own), pixels[0])])["F1"] for own in (model, tuned))
+    yield "codex_expert, second expert", cost | {"F1 before": before, "F1 after": after}
+
+
+def _without_bfloat16(call: Callable[[], object]) -> None:
+    with mock.patch("sandi_sc._segmentation.network.fastest_dtype", return_value=torch.float32):
+        call()
+
+
 def speed(model: str | None, split: str) -> Rows:
     """CPU seconds for a 2048 x 2048 image on one thread, labels in memory; the median of five after a first call."""
     import squidpy as sq
 
-    torch.set_num_threads(1)
     lymphoma = next(_tissue("codex_lymphoma"))[0][[0, 10]]
     images = {
         "codex_lymphoma, nuclei": lymphoma[:1],
@@ -147,20 +165,23 @@ def speed(model: str | None, split: str) -> Rows:
     for name, pixels in images.items():
         pixels = np.pad(pixels, [(0, 0), *((0, 2048 - side) for side in pixels.shape[1:])], mode="symmetric")
         calls = [
-            partial(segment, pixels, model=model, device="cpu"),
+            call := partial(segment, pixels, model=model, device="cpu"),
+            partial(_without_bfloat16, call),
             lambda plane=pixels[0]: sq.im.segment(sq.im.ImageContainer(plane[..., None]), method="watershed"),
         ]
-        ours, theirs = map(median, zip(*[[_cpu_seconds(call) for call in calls] for _ in range(6)][1:], strict=True))
-        yield name, {"segment": ours, "squidpy": theirs, "ratio": ours / theirs}
+        ours, plain, theirs = np.median([list(map(_cpu_seconds, calls)) for _ in range(6)][1:], axis=0)
+        yield name, {"segment": ours, "squidpy": theirs, "ratio": ours / theirs, "ratio in float32": plain / theirs}
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, positive, dots, unseen, speed)}
+    parts = {part.__name__: part for part in (accuracy, positive, dots, unseen, fine_tuning, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of: {', '.join(parts)}")
     parser.add_argument("--model", help="a segmenter's file, in place of the shipped weights")
     parser.add_argument("--split", choices=["validation", "test"], default="test", help="tune only on validation")
     options = parser.parse_args()
+    torch.set_num_threads(1)
+    dask.config.set(scheduler="synchronous")
     warnings.simplefilter("ignore")
     for name in options.parts:
         table = pd.DataFrame.from_dict(dict(parts[name](options.model, options.split)), orient="index")

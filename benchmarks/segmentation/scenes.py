@@ -64,13 +64,13 @@ class Scenes:
     def whole_cells(self) -> Example:
         rng = self.rng
         nuclei, stain, cells = self._nuclei(real_share=0.25)
-        share = rng.choice([0, rng.uniform(0.1, 0.9), 1], p=[0.06, 0.62, 0.32])
+        share = rng.choice([0, rng.uniform(0.1, 0.9), 1], p=[0.06, 0.6, 0.34])
         positive = rng.random(cells.max() + 1) < share
         if rng.random() < 0.3:
             # A section misses the nucleus of some cells.
             stain = stain * ~(positive & (rng.random(len(positive)) < 0.06))[cells]
         membrane = stains.stain_membranes(cells, nuclei, positive, rng) + stain * rng.uniform(0, 0.3) ** 2
-        if share == 1 and rng.random() < 0.4:
+        if share == 1 and rng.random() < 0.35:
             # Several markers merged, of which no one can say which cells carry which.
             membrane = np.maximum(membrane * rng.uniform(0, 1), stains.stain_cytoplasm(cells, nuclei, rng))
             positive = None
@@ -90,14 +90,20 @@ class Scenes:
         rng = self.rng
         (nucleus, membrane, cytoplasm), cells = self._codex_window()
         marker = [membrane, membrane, np.maximum(membrane, cytoplasm), cytoplasm][rng.integers(4)]
-        if rng.random() < 0.6:
+        positive = None
+        if rng.random() < 0.45:
+            # The experts did not say which cells carry the marker, but in the plainest cases its brightness does.
+            means = np.bincount(cells.ravel(), marker.ravel()) / np.maximum(np.bincount(cells.ravel()), 1)
+            above = means - np.percentile(marker, 10)
+            positive = np.select([above > 0.25, above < 0.07], [1, 0], IGNORED)
+        else:
             foreign = self._codex_window()[0][rng.integers(1, 3)]
             diffuse = ndimage.gaussian_filter(nucleus, log_uniform(rng, 0.5, 8)) * np.exp(0.3 * texture(rng, 4, 8))
             parts = np.stack([marker, foreign, diffuse, fibres(rng)])
             marker = np.tensordot(rng.dirichlet([2, 0.7, 1, 0.3]), parts, 1) * rng.uniform(1, 1.6)
         if rng.random() < 0.4:
             nucleus = (nucleus + (haze := rng.uniform(0, 0.8)) * ndimage.gaussian_filter(nucleus, 7)) / (1 + haze)
-        return Example(np.stack([nucleus, marker]), cells)
+        return Example(np.stack([nucleus, marker]), cells, positive)
 
     def codex_nuclei(self) -> Example:
         """Real crowded nuclei. The outlines are of cells, a little wider, so their outermost pixels are not scored."""
@@ -118,4 +124,7 @@ class Scenes:
         pixels = np.stack([stains.empty_channel(self.rng) for _ in range(self.rng.integers(1, 4))])
         if brightfield := len(pixels) == 3:
             pixels = 1 + log_uniform(self.rng, 0.003, 0.1) * pixels / (pixels.std() + 1e-6)
-        return Example(normalised(pixels, brightfield), np.zeros((SIDE, SIDE), np.int32))
+        example = Example(normalised(pixels, brightfield), np.zeros((SIDE, SIDE), np.int32))
+        # Glass is also seen enlarged, as it is between small cells.
+        example.diameter = self.rng.uniform(9, 20)
+        return example

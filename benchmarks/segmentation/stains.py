@@ -2,7 +2,7 @@
 
 import numpy as np
 from layouts import SIDE, depth_inside, fibres, texture
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, map_coordinates
 
 from sandi_sc._segmentation.examples import log_uniform
 
@@ -56,7 +56,18 @@ def stain_membranes(
     rim = np.exp(-((depth_inside(cells) / rng.uniform(0.9, 2.6)) ** 2))
     rim *= np.exp(rng.uniform(0, 0.6) * texture(rng, 1.2, 2, 4)) * (rng.random() < 0.88)
     body = np.where(nuclei > 0, rng.uniform(0, 1) ** 2, 1) * np.exp(rng.uniform(0, 0.4) * texture(rng, 0.7, 1.2, 2))
-    return _by_cell(level, cells) * (1.4 * rim + body * (log_uniform(rng, 0.03, 0.9) if rim.any() else 1))
+    marker = _by_cell(level, cells) * (1.4 * rim + body * (log_uniform(rng, 0.03, 0.9) if rim.any() else 1))
+    return _frayed(marker, rng) if rng.random() < 0.5 else marker
+
+
+def _frayed(marker: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Break rings into arcs that stray from the outline, as folded membranes in a thick section do."""
+    arcs = marker * np.clip(1 + rng.uniform(0.2, 0.9) * texture(rng, 2, 3, 4), 0.1, 2.5)
+    stray = rng.uniform(0.3, 1.6) * np.stack([texture(rng, 2, 3, 4), texture(rng, 2, 3, 4)])
+    arcs = map_coordinates(
+        arcs, np.indices(marker.shape) + stray + rng.normal(0, 0.5, (2, 1, 1)), order=1, mode="nearest"
+    )
+    return arcs + rng.uniform(0, 0.8) * gaussian_filter(marker, rng.uniform(1.5, 3))
 
 
 def fluorescence(stain: np.ndarray, rng: np.random.Generator, tissue: np.ndarray, clutter: float) -> np.ndarray:
@@ -82,10 +93,12 @@ def fluorescence(stain: np.ndarray, rng: np.random.Generator, tissue: np.ndarray
 
 def empty_channel(rng: np.random.Generator) -> np.ndarray:
     """Image bare glass: noise, perhaps with uneven light or stray counts."""
+    if rng.random() < 0.3:
+        return rng.poisson(log_uniform(rng, 0.001, 1), (SIDE, SIDE)).astype(np.float32)
+    noise = rng.random((SIDE, SIDE)) if rng.random() < 0.1 else texture(rng, 0, 0.7, 0.7, 1.2, 1.2)
     if rng.random() < 0.2:
-        return rng.poisson(log_uniform(rng, 0.005, 3), (SIDE, SIDE)).astype(np.float32)
-    noise = rng.random((SIDE, SIDE)) if rng.random() < 0.15 else texture(rng, 0, 0, 0.7, 1.2)
-    return noise + (rng.random() < 0.5) * log_uniform(rng, 0.1, 10) * texture(rng, 20, 40)
+        noise = noise + log_uniform(rng, 5, 200) * (rng.random((SIDE, SIDE)) < log_uniform(rng, 3e-4, 5e-3))
+    return noise + (rng.random() < 0.35) * log_uniform(rng, 0.1, 10) * texture(rng, 20, 40)
 
 
 def _tinted(stain: np.ndarray, colour: np.ndarray, rng: np.random.Generator) -> np.ndarray:

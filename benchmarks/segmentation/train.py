@@ -15,15 +15,15 @@ from sandi_sc._segmentation.segmenter import Segmenter
 from sandi_sc._segmentation.training import BATCH_SIZE, train
 
 # The share of crops that each source gives.
-ANNOTATED = {"dsb2018_fluorescence": 0.23, "kromp": 0.12, "dsb2018_brightfield": 0.07}
+ANNOTATED = {"dsb2018_fluorescence": 0.23, "kromp": 0.14, "dsb2018_brightfield": 0.07}
 SIMULATED = {
     "dense_nuclei": 0.13,
-    "whole_cells": 0.19,
-    "codex_cells": 0.09,
+    "whole_cells": 0.18,
+    "codex_cells": 0.08,
     "codex_nuclei": 0.02,
-    "histology": 0.08,
+    "histology": 0.07,
     "immunohistochemistry": 0.05,
-    "empty": 0.02,
+    "empty": 0.03,
 }
 # A scene costs far more to simulate than to crop, so each is kept for a while.
 _CROPS_PER_SCENE, _SCENES_KEPT = 24, 400
@@ -55,17 +55,20 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=40_000)
     parser.add_argument("--learning-rate", type=float, default=4e-3)
     parser.add_argument("--start", help="weights to go on from")
+    parser.add_argument("--split", choices=["train", "all but test"], default="all but test")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     rng, device = np.random.default_rng(options.seed), resolve_device(options.device)
-    mixture = Mixture(Scenes("train", rng))
+    mixture = Mixture(Scenes(options.split, rng))
     with seeded(rng, device):
-        network = Segmenter.load(options.start).network if options.start else UNet()
+        start = Segmenter.load(options.start) if options.start else Segmenter(UNet(), {"steps": 0})
+        network = start.network
         losses = train(
             network, mixture, steps=options.steps, learning_rate=options.learning_rate, device=device, rng=rng
         )
-    Segmenter(network, {"steps": options.steps, "codex_expert_tile": CODEX_TRAINING_TILE}).save(options.out)
+    record = {"steps": start.training["steps"] + options.steps, "codex_expert_tile": CODEX_TRAINING_TILE}
+    Segmenter(network, record).save(options.out)
     print(f"Loss fell from {losses[0]:.3f} to {np.mean(losses[-10:]):.3f}.")
 
 

@@ -20,15 +20,16 @@ from sandi_sc._segmentation.network import (
 
 _HOPS = 2
 _SAME_CENTRE = 2.0
-_LEAST_AREA = 16
+_LEAST_AREA = 28
 # A real cell's pixels agree on its centre; this is the mean miss allowed, as a share of their distance to it.
-_LARGEST_MISS = 0.55
+_LARGEST_MISS = 0.57
+# The mean probability, over a cell's pixels, that they are not background.
+_LEAST_CONFIDENCE = 0.8
 
 
 def decode(output: np.ndarray, inside: np.ndarray, positive_only: bool) -> np.ndarray:
     """Give the int32 labels `(y, x)` of the cells, which lie where `inside` is true."""
-    centres = _follow_offsets(output, inside, _HOPS)
-    return _gather(output, centres, inside, _SAME_CENTRE, _LEAST_AREA, _LARGEST_MISS, positive_only)
+    return _gather(output, _follow_offsets(output, inside), inside, positive_only)
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
@@ -37,16 +38,20 @@ def _at(output: np.ndarray, plane: int, i: int, j: int) -> float:
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
+def _odds_of_cell(output: np.ndarray, i: int, j: int) -> float:
+    background = _at(output, BACKGROUND, i, j)
+    return math.exp(_at(output, INTERIOR, i, j) - background) + math.exp(_at(output, BOUNDARY, i, j) - background)
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
 def _in_cell(output: np.ndarray, i: int, j: int) -> bool:
     """Say whether interior and boundary together are likelier than background, mostly without exponentials."""
-    background = _at(output, BACKGROUND, i, j)
-    interior, boundary = _at(output, INTERIOR, i, j) - background, _at(output, BOUNDARY, i, j) - background
-    larger = max(interior, boundary)
-    return larger > 0 or (larger > -0.7 and math.exp(interior) + math.exp(boundary) > 1)
+    lead = max(_at(output, INTERIOR, i, j), _at(output, BOUNDARY, i, j)) - _at(output, BACKGROUND, i, j)
+    return lead > 0 or (lead > -0.7 and _odds_of_cell(output, i, j) > 1)
 
 
 @numba.njit(cache=True, nogil=True)
-def _follow_offsets(output: np.ndarray, inside: np.ndarray, hops: int) -> np.ndarray:
+def _follow_offsets(output: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Give the row and column at which each cell pixel arrives by following the offsets, and -1 for background."""
     height, width = inside.shape
     step = np.full((height, width, 2), -1, np.int32)
@@ -60,7 +65,7 @@ def _follow_offsets(output: np.ndarray, inside: np.ndarray, hops: int) -> np.nda
         for j in range(width):
             y, x = step[i, j, 0], step[i, j, 1]
             if y >= 0:
-                for _ in range(hops - 1):
+                for _ in range(_HOPS - 1):
                     if step[y, x, 0] >= 0:
                         y, x = step[y, x, 0], step[y, x, 1]
             centres[i, j, 0], centres[i, j, 1] = y, x
@@ -68,16 +73,8 @@ def _follow_offsets(output: np.ndarray, inside: np.ndarray, hops: int) -> np.nda
 
 
 @numba.njit(cache=True, nogil=True)
-def _gather(
-    output: np.ndarray,
-    centres: np.ndarray,
-    inside: np.ndarray,
-    reach: float,
-    least_area: int,
-    largest_miss: float,
-    positive_only: bool,
-) -> np.ndarray:
-    """Flood-fill pixels whose centres lie within `reach` of a neighbour's, and keep the pieces that look like cells."""
+def _gather(output: np.ndarray, centres: np.ndarray, inside: np.ndarray, positive_only: bool) -> np.ndarray:
+    """Flood-fill pixels whose centres lie near a neighbour's, and keep the pieces that look like cells."""
     height, width = centres.shape[:2]
     labels = np.zeros((height, width), np.int32)
     seen = np.zeros((height, width), np.bool_)
@@ -97,11 +94,11 @@ def _gather(
                     if not (0 <= y < height and 0 <= x < width) or seen[y, x] or centres[y, x, 0] < 0:
                         continue
                     apart = (centres[y, x, 0] - centres[i, j, 0]) ** 2 + (centres[y, x, 1] - centres[i, j, 1]) ** 2
-                    if apart <= reach**2:
+                    if apart <= _SAME_CENTRE**2:
                         seen[y, x] = True
                         members[area, 0], members[area, 1] = y, x
                         area += 1
-            if area >= least_area and _is_wanted(output, members[:area], largest_miss, positive_only):
+            if area >= _LEAST_AREA and _is_wanted(output, members[:area], positive_only):
                 found += 1
                 for n in range(area):
                     labels[members[n, 0], members[n, 1]] = found
@@ -110,7 +107,7 @@ def _gather(
 
 
 @numba.njit(cache=True, nogil=True)
-def _is_wanted(output: np.ndarray, pixels: np.ndarray, largest_miss: float, positive_only: bool) -> bool:
+def _is_wanted(output: np.ndarray, pixels: np.ndarray, positive_only: bool) -> bool:
     area = len(pixels)
     row, column = pixels[:, 0].sum() / area, pixels[:, 1].sum() / area
     miss = distance = positive = 0.0
@@ -121,7 +118,14 @@ def _is_wanted(output: np.ndarray, pixels: np.ndarray, largest_miss: float, posi
         miss += math.sqrt(down**2 + across**2)
         distance += math.sqrt((i - row) ** 2 + (j - column) ** 2)
         positive += _at(output, POSITIVE, i, j)
-    return miss <= largest_miss * distance and (positive > 0 or not positive_only)
+    if miss > _LARGEST_MISS * distance or (positive_only and positive <= 0):
+        return False
+    # Every third pixel tells enough, and saves exponentials.
+    sampled = pixels[::3]
+    background = 0.0
+    for i, j in sampled:
+        background += 1 / (1 + _odds_of_cell(output, i, j))
+    return 1 - background / len(sampled) >= _LEAST_CONFIDENCE
 
 
 @numba.njit(cache=True, nogil=True)

@@ -131,6 +131,9 @@ def _restain(planes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             spread = log_uniform(rng, 0.005, 0.1)
             for plane in group:
                 plane += spread * _cut(white, rng) * np.sqrt(np.maximum(plane, 0) + 0.1)
+        if rng.random() < 0.05:
+            hot_pixels = ndimage.maximum_filter(_cut(white, rng) > rng.uniform(2.8, 3.5), rng.integers(1, 3))
+            group += log_uniform(rng, 0.3, 5) * hot_pixels
         if rng.random() < 0.08:
             saturation = rng.uniform(0.5, 1)
             group[:] = np.minimum(group / saturation, 1)

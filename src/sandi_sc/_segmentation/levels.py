@@ -77,7 +77,9 @@ def _full_scale(blocks: np.ndarray, zero: float) -> float:
     """Measure how far bright cells rise above `zero`, however few of them there are."""
     means, darkest = blocks.mean(0), blocks.min(0)
     # This difference cancels any gradient across a block, and has the standard deviation of one pixel's noise.
-    noise = 1.4826 * np.median(np.abs(blocks[0] - blocks[1] - blocks[2] + blocks[3])) / 2
+    twist = (blocks[0] - blocks[1] - blocks[2] + blocks[3]) / 2
+    # Where counts are sparse, most differences are zero and their median says nothing.
+    noise = 1.4826 * np.median(np.abs(twist)) or twist.std()
     # A hot pixel does not lift a block's darkest value.
     signal = means[darkest > np.median(means) + 5 * noise]
     bright = max(np.percentile(means, 99.7), np.percentile(signal, 80) if len(signal) >= 4 else zero)

@@ -29,9 +29,14 @@ WORKING_BLOCK = 16
 # In working pixels: what the network sees to each side, plus a large cell's radius.
 MARGIN = 80
 DIAMETER_RANGE = (3.0, 400.0)
-_UNSCALED_DIAMETERS = (11.0, 22.0)
+_UNSCALED_DIAMETERS = (10.5, 22.0)
+_ENLARGED_TO, _REDUCED_TO = 12.5, 19.5
+# Enlarged any further, grains of noise would pass for cells.
+_LEAST_ESTIMATE = 6.0
 _WINDOW_BLOCKS = 12
 _SIZE_ROUNDS = 4
+# In blocks of 2 x 2 working pixels: about a quarter of a cell.
+_LEAST_EVIDENCE = 12
 
 # A model spreads over all cores by itself, and one tile at a time bounds its memory. Others' may not be thread-safe.
 ONE_MODEL_AT_A_TIME = threading.Lock()
@@ -42,8 +47,7 @@ def block_for(diameter: float) -> int:
     small, large = _UNSCALED_DIAMETERS
     if small <= diameter <= large:
         return WORKING_BLOCK
-    working = WORKING_DIAMETER * (0.85 if diameter < small else 1.15)
-    return round(WORKING_BLOCK * diameter / working)
+    return round(WORKING_BLOCK * diameter / (_ENLARGED_TO if diameter < small else _REDUCED_TO))
 
 
 def find_cells(
@@ -85,10 +89,10 @@ def estimate_diameter(network: UNet, field: Field) -> float:
         measure = partial(_log_sizes, network, field.levels, block)
         jobs = (Job(measure, field.reads(box)) for box in _windows(field, _WINDOW_BLOCKS * block))
         sizes = np.concatenate(list(stream(jobs, "Measuring cells")))
-        if not len(sizes):
+        if len(sizes) < _LEAST_EVIDENCE:
             break
         found = WORKING_DIAMETER * math.exp(np.median(sizes)) * block / WORKING_BLOCK
-        diameter = float(np.clip(found, *DIAMETER_RANGE))
+        diameter = float(np.clip(found, _LEAST_ESTIMATE, DIAMETER_RANGE[1]))
         if abs(math.log(block_for(diameter) / block)) < 0.15:
             break
     return diameter
