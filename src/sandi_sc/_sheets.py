@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,7 +21,10 @@ Headings = Mapping[str, Sequence[str]]
 
 _SEPARATORS = ",;\t|"
 _TITLE_ROWS = 30
-_GAPS = ("", "na", "n/a", "nan", "#n/a", "null", "none")
+_SAMPLED_ROWS = 1000
+_GAPS = ("", "na", "n/a", "nan", "null", "none")
+_SPREADSHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?")
+_CLEAR_MARK = re.compile(r"(?![+-]?[1-9]\d{0,2}[.,]\d{3}$)[+-]?\d+([.,])\d+")
 
 
 def read_sheet(source: Sheet, headings: Headings, required: Sequence[str | tuple[str, ...]]) -> pd.DataFrame:
@@ -45,13 +49,17 @@ def read_sheet(source: Sheet, headings: Headings, required: Sequence[str | tuple
         path = Path(source).expanduser()
         origin = path.name
         readings = _readings(path)
-        starts = [(len(missing(row)), line, key) for key, rows in readings.items() for line, row in enumerate(rows)]
+        starts = [
+            (len(missing(row)), len(row) < 2 and bool(missing(row)), line, key)
+            for key, rows in readings.items()
+            for line, row in enumerate(rows)
+        ]
         if not starts:
             raise ValueError(f"{origin} is empty.")
-        lacking, line, key = min(starts, key=lambda start: start[:2])
+        lacking, _, line, key = min(starts, key=lambda start: start[:3])
         body = [] if lacking else _all_rows(path, key)[line + 1 :]
         frame = _frame(readings[key][line], body, line + 2, origin)
-        frame.attrs["decimal_comma"] = key != ","
+        frame.attrs["decimal_comma"] = _has_decimal_commas(body, key)
     if absent := missing(list(frame.columns)):
         raise ValueError(f"{origin} has no column {listing(absent)}; its columns are {listing(frame.columns, 20)}.")
     # Our own spelling wins over another heading with the same meaning, which then stays an ordinary column.
@@ -67,12 +75,18 @@ def read_sheet(source: Sheet, headings: Headings, required: Sequence[str | tuple
     return frame
 
 
+def find_column(frame: pd.DataFrame, headings: Sequence[str]) -> str | None:
+    """Give the column that has the first of these headings, in any letter case and spacing."""
+    return next((name for heading in headings for name in frame.columns if _plain(name) == _plain(heading)), None)
+
+
 def text(frame: pd.DataFrame, name: str) -> pd.Series:
     """Give a column as stripped text, empty where blank."""
     column = frame[name]
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
-    return column.astype(object).where(column.notna(), "").astype(str).str.strip().astype(object)
+    cells = column.astype(object).where(column.notna(), "").astype(str).astype(object)
+    return cells.map({cell: _tidy(cell) for cell in cells.unique()}).astype(object)
 
 
 def numbers(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -91,7 +105,8 @@ def typed(frame: pd.DataFrame, name: str) -> pd.Series:
     """Give a column of a file as numbers or booleans if it holds only those, and else as text with blanks missing."""
     if "decimal_comma" not in frame.attrs:
         return frame[name]
-    cells = frame[name]
+    cells = text(frame, name)
+    cells = cells.where(~cells.isin(_SPREADSHEET_ERRORS), "")
     lower = cells.str.lower()
     filled = ~lower.isin(_GAPS)
     if filled.any() and lower[filled].isin(["true", "false"]).all():
@@ -104,18 +119,44 @@ def typed(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def _parsed(frame: pd.DataFrame, name: str) -> pd.Series:
+    """Read numbers in either convention; NaN where they could be in both, as 1,234 often is."""
     column = frame[name]
-    if not pd.api.types.is_numeric_dtype(column):
-        column = text(frame, name).str.replace("\N{MINUS SIGN}", "-")
-        # Where a comma could also group thousands, it is left to fail as no number.
-        could_group = column[column.str.contains(",")].str.fullmatch(r"[+-]?[1-9]\d{0,2}(,\d{3})+").all()
-        if not column.str.contains(".", regex=False).any() and (frame.attrs.get("decimal_comma") or not could_group):
-            column = column.str.replace(",", ".")
-    return pd.to_numeric(column, errors="coerce").astype(np.float64)
+    if pd.api.types.is_numeric_dtype(column):
+        return column.astype(np.float64)
+    has_commas = frame.attrs.get("decimal_comma")
+    plain = pd.to_numeric(column, errors="coerce").astype(np.float64)
+    if not has_commas and plain.notna().all():
+        return plain
+    cells = text(frame, name).str.replace("\N{MINUS SIGN}", "-")
+    by_point, by_comma = (_with_mark(cells, *marks) for marks in (".,", ",."))
+    if by_point.count() != by_comma.count():
+        return max(by_point, by_comma, key=pd.Series.count)
+    if cells.str.contains(",").any():
+        return by_comma if has_commas else by_point.where(by_point == by_comma)
+    return by_point.where(by_point == by_comma) if has_commas else by_point
+
+
+def _with_mark(cells: pd.Series, decimal: str, thousands: str) -> pd.Series:
+    is_grouped = cells.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}([{thousands} ]\d{{3}})+([{decimal}]\d*)?")
+    bare = cells.str.replace(f"[{thousands} ]", "", regex=True).where(is_grouped, cells.str.replace(thousands, "?"))
+    return pd.to_numeric(bare.str.replace(decimal, "."), errors="coerce").astype(np.float64)
+
+
+def _has_decimal_commas(rows: list[list[str]], separator: str) -> bool:
+    """Tell by the first numbers whose mark cannot be one of thousands, or else by the semicolons of such locales."""
+    marks = {found[1] for row in rows[:_SAMPLED_ROWS] for cell in row if (found := _CLEAR_MARK.fullmatch(cell.strip()))}
+    if marks or separator != ";":
+        return marks == {","}
+    return any("," in cell for row in rows for cell in row)
+
+
+def _tidy(cell: str) -> str:
+    """Spell alike what looks alike: accents as one character, and any run of blanks or controls as one space."""
+    return re.sub(r"[\s\x00-\x1f]+", " ", unicodedata.normalize("NFC", cell)).strip()
 
 
 def _plain(heading: object) -> str:
-    return re.sub(r"[\s_.\-#]+", "", str(heading)).lower()
+    return re.sub(r"[\s_.\-#()\[\]]+", "", str(heading)).casefold().replace("\N{GREEK SMALL LETTER MU}", "u")
 
 
 def _readings(path: Path) -> dict[str, list[list[str]]]:
@@ -151,9 +192,9 @@ def _all_rows(path: Path, key: str, most: int | None = None) -> list[list[str]]:
 
 def _frame(header: list[str], rows: list[list[str]], first_line: int, origin: str) -> pd.DataFrame:
     header = [cell.strip() for cell in header]
-    frame = pd.DataFrame(rows, index=range(first_line, first_line + len(rows)), dtype=object)
-    frame = frame.reindex(columns=range(max(len(header), frame.shape[1]))).astype(object)
-    frame = frame.where(frame.notna(), "").map(str.strip).astype(object)
+    width = max(map(len, [header, *rows]))
+    cells = [[cell.strip() for cell in row] + [""] * (width - len(row)) for row in rows]
+    frame = pd.DataFrame(cells, range(first_line, first_line + len(rows)), range(width), object)
     filled = frame != ""
     if (overlong := filled.iloc[:, len(header) :].any(axis=1)).any():
         raise ValueError(

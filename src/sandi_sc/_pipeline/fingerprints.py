@@ -7,7 +7,9 @@ from pathlib import Path
 
 import sandi_sc
 from sandi_sc._pipeline.options import Options
-from sandi_sc.io._rasters import SUFFIXES, image_files
+from sandi_sc.io._masks import holds_masks
+from sandi_sc.io._positions import lists_cells
+from sandi_sc.io._rasters import all_files, is_raster
 
 
 def digest(value: object) -> str:
@@ -18,14 +20,15 @@ def digest(value: object) -> str:
 def fingerprint(options: Options, names: Iterable[str], earlier: Iterable[str] = ()) -> str:
     """Digest some options, the files that they name, the library's version and the fingerprints of earlier steps."""
     values = {name: getattr(options, name) for name in names}
-    described = {name: _described(value) if isinstance(value, Path) else value for name, value in values.items()}
+    described = {name: _described(value, name) if isinstance(value, Path) else value for name, value in values.items()}
     return digest([sandi_sc.__version__, described, list(earlier)])
 
 
-def _described(path: Path) -> object:
-    if path.is_file() and path.suffix.lower() not in SUFFIXES:
+def _described(path: Path, option: str) -> object:
+    if path.is_file() and not is_raster(path):
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     # Images are too large to read for this. Copying can preserve a file's modification time, but not its change time.
-    stats = {str(file): file.stat() for file in (image_files(path, "**/*") if path.is_dir() else [path])}
+    entries = all_files(path, {"masks": holds_masks, "points": lists_cells}.get(option, is_raster))
+    stats = {str(file): file.stat() for entry in entries for file in (entry, *entry.rglob("*"))}
     return {name: (stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for name, stat in stats.items()}

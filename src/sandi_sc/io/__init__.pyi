@@ -1,9 +1,15 @@
 from ._csv import write_csv as write_csv
 from ._cycles import read_cycles as read_cycles
+from ._geojson import write_geojson as write_geojson
+from ._h5ad import write_h5ad as write_h5ad
 from ._images import read_images as read_images
 from ._masks import add_masks as add_masks
 from ._metadata import add_metadata as add_metadata
+from ._ome_tiff import write_images as write_images
+from ._ome_tiff import write_masks as write_masks
 from ._pixel_size import set_pixel_size as set_pixel_size
 from ._points import add_points as add_points
+from ._references import add_references as add_references
+from ._regions import add_regions as add_regions
 from ._store import read as read
 from ._store import write as write

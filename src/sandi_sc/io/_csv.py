@@ -8,21 +8,21 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.names import unique_names
+from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.table import get_table
 from sandi_sc._files import PathLike, replacing
 
-_POSITIONS = {"spatial": ("x", "y"), "X_umap": ("umap_1", "umap_2")}
-
 
 def write_csv(data: SpatialData | AnnData, path: PathLike, *, table_key: str | None = None) -> None:
-    """Write a row for each cell: its name, `obs`, `x` and `y` in the table's unit, the UMAP, and the marker means.
+    """Write a row for each cell: its name, `obs`, `x_um` and `y_um` (or `x` and `y`), the UMAP, and the marker means.
 
     Text that a spreadsheet would run as a formula, such as a file named `=1+1`, gets an apostrophe in front.
     """
     table = get_table(data, table_key)
     parts = [table.obs]
-    for key, names in _POSITIONS.items():
+    unit = "_um" if table.uns.get(KEY, {}).get("unit") == "µm" else ""
+    for key, names in {"spatial": (f"x{unit}", f"y{unit}"), "X_umap": ("umap_1", "umap_2")}.items():
         if key in table.obsm:
             parts.append(pd.DataFrame(np.asarray(table.obsm[key])[:, :2], table.obs_names, names))
     if table.X is not None:

@@ -1,7 +1,7 @@
 """Adding existing segmentations."""
 
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +11,20 @@ from scipy import ndimage
 from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import add_labels
-from sandi_sc._elements.images import Image, get_image, image_keys, match_images
-from sandi_sc._messages import listing, warn
+from sandi_sc._elements.images import Image, get_images
+from sandi_sc._messages import warn
 from sandi_sc._tiles import TILE_SIZE, Job, grid, stream
-from sandi_sc.io._images import file_names
-from sandi_sc.io._rasters import Source, find_rasters, open_raster
+from sandi_sc.io._file_names import files_by_image, given_by_image
+from sandi_sc.io._inform import SEGMENTATION, exports_of_kind
+from sandi_sc.io._outlines import painted
+from sandi_sc.io._qupath import CELL_KINDS, GEOJSON_SUFFIXES, check_on_image, is_geojson, read_objects
+from sandi_sc.io._rasters import Source, find_files, is_path, is_raster, open_raster
 
-_WORDS = r"(cp_masks|masks?|labels?|seg|segmentation|cells?|nuclei|whole_cell)"
-_DECORATION = re.compile(rf"^{_WORDS}[_.\- ]|([_.\- ]{_WORDS})+$", re.IGNORECASE)
 _LARGEST_BINARY_MASK = 2**29
 
 
 def add_masks(sdata: SpatialData, source: Source | Mapping[str, Any]) -> None:
-    """Add segmentations made elsewhere, in which each cell's pixels hold its id and the background 0.
+    """Add segmentations made elsewhere: images of cell ids on a background of 0, inForm's maps, or QuPath's GeoJSON.
 
     Parameters
     ----------
@@ -33,44 +34,29 @@ def add_masks(sdata: SpatialData, source: Source | Mapping[str, Any]) -> None:
 
     Returns
     -------
-    Writes `labels["<image>_cells"]`, with the ids as they are. The connected areas of a black-and-white mask are
-    numbered. If an image had other cells, its rows leave the table; references are kept for the next `quantify`.
+    Writes `labels["<image>_cells"]`, with the ids as they are. Outlines, and the connected areas of a black-and-white
+    mask, are numbered from 1. If an image had other cells, its rows leave the table; references are kept for the next
+    `quantify`.
     """
-    keys = image_keys(sdata)
     if isinstance(source, Mapping):
-        matched = match_images(sdata, source, keys)
-        if unknown := [name for name in source if name not in matched]:
-            raise KeyError(f"There is no image {listing(unknown)}; the images are {listing(keys)}.")
-        masks = {key: source[name] for name, key in matched.items()}
+        masks = given_by_image(sdata, source)
     else:
-        masks = _match_files(sdata, find_rasters(source), keys)
-    images = [get_image(sdata, key) for key in keys if key in masks]
+        sift = partial(exports_of_kind, kind=SEGMENTATION)
+        paths = find_files(source, holds_masks, "image files or GeoJSON", sift)
+        masks = files_by_image(sdata, paths, "mask")
+    images = [image for image in get_images(sdata) if image.key in masks]
     add_labels(sdata, [(image, _checked(masks[image.key], image)) for image in images])
 
 
-def _match_files(sdata: SpatialData, paths: Sequence[Path], keys: Sequence[str]) -> dict[str, Path]:
-    if len(paths) == len(keys) == 1:
-        return {keys[0]: paths[0]}
-    masks: dict[str, Path] = {}
-    for path, (name, stem, *_) in zip(paths, [[*names, names[0]] for names in file_names(paths)], strict=True):
-        guesses = [name, _DECORATION.sub("", name), f"{path.parent.name}_{_DECORATION.sub('', stem)}"]
-        key = next((key for guess in guesses for key in match_images(sdata, [guess], keys).values()), None)
-        if key in masks:
-            raise ValueError(f"Both {masks[key]} and {path} could be the mask of image {key!r}. List the files to use.")
-        if key is not None:
-            masks[key] = path
-    if spare := [path.name for path in paths if path not in masks.values()]:
-        if bare := [key for key in keys if key not in masks]:
-            raise ValueError(
-                f"The masks {listing(spare)} match no image by name, and the images {listing(bare)} got none. Rename "
-                "the files, or give a mapping from image to file."
-            )
-        warn(f"The masks {listing(spare)} match no image, and were left out.")
-    return masks
+def holds_masks(path: Path) -> bool:
+    """Tell whether a folder's file may be a segmentation."""
+    return is_raster(path) or is_geojson(path)
 
 
 def _checked(mask: Any, image: Image) -> Any:
-    is_file = isinstance(mask, str) or hasattr(mask, "__fspath__")
+    is_file = is_path(mask)
+    if is_file and Path(mask).suffix.lower() in GEOJSON_SUFFIXES:
+        return _from_outlines(Path(mask).expanduser(), image)
     title = f"The mask {Path(mask).name}" if is_file else f"The mask of {image.key!r}"
     planes = open_raster(mask, as_labels=True).pixels if is_file else da.asarray(mask, chunks=TILE_SIZE)
     if planes.ndim == 3 and len(planes) > 1:
@@ -90,6 +76,19 @@ def _checked(mask: Any, image: Image) -> Any:
     if count > 1:
         warn(f"{title} is black and white, so its {count:,} connected areas were numbered as cells.")
     return numbered if count > 1 else labels
+
+
+def _from_outlines(path: Path, image: Image) -> da.Array:
+    areas = read_objects(path).query("is_area")
+    if (cells := areas[areas["kind"].isin([*CELL_KINDS, ""])]).empty:
+        if (cells := areas[areas["kind"] == "annotation"]).empty:
+            raise ValueError(f"{path.name} holds no outlines of cells. For points, use `ss.io.add_points`.")
+        warn(
+            f"{path.name} has no detections, so its {len(cells):,} annotations were taken for cells. If they are areas "
+            "of tissue, use `ss.io.add_regions`."
+        )
+    check_on_image(polygons := cells["geometry"].to_numpy(), image, path)
+    return painted(polygons, np.arange(1, len(cells) + 1), image.shape)
 
 
 def _id_range(labels: np.ndarray) -> tuple[float, float]:

@@ -2,15 +2,16 @@
 
 import json
 
+import numpy as np
 import pandas as pd
 from spatialdata import SpatialData
 
-from sandi_sc._elements.images import match_images
 from sandi_sc._elements.notes import get_notes, keys_with_role, set_notes
 from sandi_sc._elements.rows import own_table, refresh_metadata
 from sandi_sc._messages import listing, warn
 from sandi_sc._sheets import Sheet, read_sheet, text, typed
-from sandi_sc.io._points import IMAGE_HEADINGS
+from sandi_sc.io._file_names import match_names
+from sandi_sc.io._positions import IMAGE_HEADINGS
 
 _HEADINGS = {"image": IMAGE_HEADINGS, "specimen": ("specimen_id", "specimen_name")}
 
@@ -32,13 +33,15 @@ def add_metadata(sdata: SpatialData, source: Sheet) -> None:
         raise ValueError("There is no image to describe. Start with `ss.io.read_images`.")
     sheet = read_sheet(source, _HEADINGS, [("image", "specimen")])
     origin, by = sheet.attrs["origin"], "image" if "image" in sheet else "specimen"
+    members = _members(sdata, text(sheet, by), keys, by)
+    # A row of units or totals would turn the columns of numbers into text.
+    sheet = sheet[np.array([bool(members[name]) for name in text(sheet, by)], bool)]
     names = text(sheet, by)
     columns = {name: typed(sheet, name).array for name in sheet.columns.drop(["image", "specimen"], errors="ignore")}
     if by == "image" and "specimen" in sheet:
         columns["specimen"] = text(sheet, "specimen").replace("", None).array
     values = pd.DataFrame(columns, index=range(len(sheet)))
     rows = json.loads(values.to_json(orient="records", date_format="iso", double_precision=15)) or [{}] * len(sheet)
-    members = _members(sdata, names, keys, by)
     by_image: dict[str, dict[str, object]] = {}
     for name, row in zip(names, rows, strict=True):
         for key in members[name]:
@@ -70,5 +73,5 @@ def _members(sdata: SpatialData, names: pd.Series, keys: list[str], by: str) -> 
     specimens: dict[str, list[str]] = {}
     for key in keys if by == "specimen" else ():
         specimens.setdefault(_specimen(sdata, key).lower(), []).append(key)
-    images = match_images(sdata, [name for name in names if name.lower() not in specimens], keys)
+    images = match_names(sdata, [name for name in names if name.lower() not in specimens], keys)
     return {name: [images[name]] if name in images else specimens.get(name.lower(), []) for name in names}

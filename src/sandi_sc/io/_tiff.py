@@ -19,32 +19,32 @@ import tifffile
 
 from sandi_sc._tiles import TILE_SIZE, Box
 
-_MOST_CHUNKS = 2_000_000
+MOST_CHUNKS = 2_000_000
 
 
 def series_pixels(series: Any) -> da.Array:
-    """Give a series at full resolution as `(page, sample, y, x)`."""
+    """Give a series, or a level of one, as `(page, sample, y, x)`."""
     key = series.keyframe
     if key.imagedepth > 1:
         raise ValueError("its pages are volumes; save it with one plane a page")
     n_pages = math.prod(series.shape) // key.size
     separate, _, height, width, interleaved = key.shaped
-    if series.dataoffset is not None and key.is_final or series.is_truncated:
+    is_mapped = series.dataoffset is not None and key.is_final or series.is_truncated
+    step = [TILE_SIZE] * 2 if is_mapped else [size * max(1, TILE_SIZE // size) for size in _segment_shape(key)]
+    if n_pages * separate * math.ceil(height / step[0]) * math.ceil(width / step[1]) > MOST_CHUNKS:
+        raise ValueError(f"it claims {n_pages:,} pages of {height:,} × {width:,} pixels, more than can be read")
+    if is_mapped:
         stamp = _Stamp.of(series.parent.filehandle.path)
         dtype = key.dtype.newbyteorder(series.parent.byteorder)
         stamp.check_holds(series.dataoffset + n_pages * key.nbytes)
         starts = [series.dataoffset + page * key.nbytes for page in range(n_pages)]
         layout = (separate, height, width, interleaved)
         readers: list[Callable[..., np.ndarray]] = [_Mapped(stamp, start, dtype, layout) for start in starts]
-        step = [TILE_SIZE, TILE_SIZE]
     else:
         pages = list(series.pages)
         if len(pages) != n_pages or None in pages:
             raise ValueError("some of its planes are missing; is it incomplete, or one of several files?")
         readers = [_Segmented.of(page) for page in pages]
-        step = [size * max(1, TILE_SIZE // size) for size in _segment_shape(key)]
-    if n_pages * separate * math.ceil(height / step[0]) * math.ceil(width / step[1]) > _MOST_CHUNKS:
-        raise ValueError(f"it claims {n_pages:,} pages of {height:,} × {width:,} pixels, more than can be read")
     name = f"tiff-{uuid.uuid4().hex}"
     shape = (n_pages, separate * interleaved, height, width)
     chunks = da.core.normalize_chunks((1, interleaved, *step), shape)
@@ -104,7 +104,7 @@ class _Segmented:
 
     file: _Stamp
     key_file: _Stamp
-    key_index: int
+    key_offset: int
     spans: np.ndarray
 
     @classmethod
@@ -116,11 +116,11 @@ class _Segmented:
             raise ValueError(f"it claims {key.imagelength:,} × {key.imagewidth:,} pixels, but does not hold them")
         spans = np.array([page.dataoffsets, page.databytecounts], np.int64).T
         file.check_holds(int(spans.sum(axis=1).max()))
-        return cls(file, _Stamp.of(key.parent.filehandle.path), key.index, spans.reshape(*counts, 2))
+        return cls(file, _Stamp.of(key.parent.filehandle.path), key.offset, spans.reshape(*counts, 2))
 
     def __call__(self, plane: int, box: Box) -> np.ndarray:
         self.file.check_unchanged()
-        key, decode = _decoder(self.key_file, self.key_index, Path(self.key_file.path).stat().st_mtime_ns)
+        key, decode = _decoder(self.key_file, self.key_offset, Path(self.key_file.path).stat().st_mtime_ns)
         height, width = _segment_shape(key)
         pixels = np.zeros((*box.shape, key.shaped[-1]), key.dtype)
         places = product(range(box.top, box.bottom, height), range(box.left, box.right, width))
@@ -141,7 +141,9 @@ class _Segmented:
 
 
 @lru_cache(maxsize=64)
-def _decoder(file: _Stamp, index: int, modified: int) -> tuple[Any, Callable[..., Any]]:
+def _decoder(file: _Stamp, offset: int, modified: int) -> tuple[Any, Callable[..., Any]]:
     with tifffile.TiffFile(file.path) as tiff:
-        key = tiff.pages[index]
+        # The pages of a pyramid's levels are not in the file's list of pages.
+        tiff.filehandle.seek(offset)
+        key = tifffile.TiffPage(tiff, 0)
         return key, partial(key.decode, jpegtables=key.jpegtables, jpegheader=key.jpegheader)

@@ -5,61 +5,60 @@ from typing import Any
 from xml.etree import ElementTree
 
 from sandi_sc._messages import warn
+from sandi_sc.io._raster import MICRONS, named_channels, square_side
 
-_MICRONS = {
-    **dict.fromkeys(("µm", "μm", "um", "\\u00b5m", "micron", "microns", "micrometer", "micrometre"), 1.0),
-    "nm": 1e-3,
-    "mm": 1e3,
-}
 _CENTIMETRE = 3
 
 
-def channel_names(tiff: Any, count: int) -> list[str] | None:
-    """Give the `count` names that the file has for its channels, if it does."""
-    series = tiff.series[0]
-    if tiff.is_ome:
-        names = [channel.get("Name") for channel in _ome_pixels(tiff).findall("{*}Channel")]
-    elif tiff.is_imagej:
-        labels = tiff.imagej_metadata.get("Labels", [])
-        names = [label.split("\n")[0] for label in ([labels] if isinstance(labels, str) else labels)[:count]]
-    elif len(series.pages) != count:
-        return None
-    elif tiff.is_qpi:
-        names = [_qpi_name(page.aspage().description) for page in series.pages]
-    else:
-        names = [page.aspage().tags.valueof("PageName") for page in series.pages]
-    if len(names) != count or not any(names):
-        return None
-    return [(name or "").strip() or f"channel_{index}" for index, name in enumerate(names)]
+def described(tiff: Any, count: int) -> tuple[list[str] | None, float | None]:
+    """Give the names of the `count` channels, and the side of a pixel in µm, where the file states them."""
+    names, sides = _from_ome(tiff, count) if tiff.is_ome else (_names(tiff, count), _sides(tiff))
+    return named_channels(names, count), square_side(sides, tiff.filename)
 
 
-def pixel_size(tiff: Any) -> float | None:
-    """Give the side of a pixel in µm, if the file states it."""
+def _from_ome(tiff: Any, count: int) -> tuple[list[str | None], list[float]]:
+    pixels = ElementTree.fromstring(tiff.ome_metadata).find("{*}Image/{*}Pixels")
+    if pixels is None:
+        return [], []
+    names = [channel.get("Name") for channel in pixels.findall("{*}Channel")]
+    sides = [
+        float(pixels.get(f"PhysicalSize{axis}", 0))
+        * MICRONS.get(pixels.get(f"PhysicalSize{axis}Unit", "µm").lower(), 0)
+        for axis in "XY"
+    ]
     page = tiff.series[0].keyframe
-    sides: list[float] = []
-    if tiff.is_ome:
-        pixels = _ome_pixels(tiff)
-        sides = [
-            float(pixels.get(f"PhysicalSize{axis}", 0))
-            * _MICRONS.get(pixels.get(f"PhysicalSize{axis}Unit", "µm").lower(), 0)
-            for axis in "XY"
-        ]
-    elif tiff.is_imagej:
-        sides = _per_pixel(page, _MICRONS.get(str(tiff.imagej_metadata.get("unit")).lower(), 0))
-    elif page.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*([\d.]+)", page.description)):
-        sides = [float(stated[1])]
-    elif (tiff.is_qpi or tiff.is_ndpi) and page.resolutionunit == _CENTIMETRE:
-        sides = _per_pixel(page, 1e4)
-    if not (sides := [side for side in sides if 0 < side < float("inf")]):
-        return None
-    if max(sides) > 1.01 * min(sides):
-        warn(f"{tiff.filename} has pixels of {sides[0]:g} × {sides[1]:g} µm; as they are not square, no size is used.")
-        return None
-    return sides[0]
+    held, stated = (count, page.imagelength, page.imagewidth), tuple(int(pixels.get(f"Size{a}", 0)) for a in "CYX")
+    if tiff.series[0].kind == "ome" or held == stated:
+        return names, sides
+    # Tools that crop, shrink or pick channels often copy the description unchanged.
+    is_resized, is_picked = held[1:] != stated[1:], count < len(names)
+    warn(
+        f"{tiff.filename} holds {held} channels, rows and columns, but its OME description is of {stated}."
+        + f" The first {count} of its channel names are used; check them, or give `channel_names`." * is_picked
+        + " Its pixel size may not apply, and is not used; give `pixel_size`." * (is_resized and any(sides))
+    )
+    return names[:count], [] if is_resized else sides
 
 
-def _ome_pixels(tiff: Any) -> Any:
-    return ElementTree.fromstring(tiff.ome_metadata).find("{*}Image/{*}Pixels")
+def _names(tiff: Any, count: int) -> list[str | None]:
+    pages = tiff.series[0].pages
+    if tiff.is_imagej:
+        labels = tiff.imagej_metadata.get("Labels", [])
+        return [label.split("\n")[0] for label in ([labels] if isinstance(labels, str) else labels)[:count]]
+    if len(pages) != count:
+        return []
+    if tiff.is_qpi:
+        return [_qpi_name(page.aspage().description) for page in pages]
+    return [page.aspage().tags.valueof("PageName") for page in pages]
+
+
+def _sides(tiff: Any) -> list[float]:
+    page = tiff.series[0].keyframe
+    if tiff.is_imagej:
+        return _per_pixel(page, MICRONS.get(str(tiff.imagej_metadata.get("unit")).lower(), 0))
+    if page.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*([\d.]+)", page.description)):
+        return [float(stated[1])]
+    return _per_pixel(page, 1e4) if (tiff.is_qpi or tiff.is_ndpi) and page.resolutionunit == _CENTIMETRE else []
 
 
 def _qpi_name(description: str) -> str | None:

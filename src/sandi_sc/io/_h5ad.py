@@ -1,0 +1,15 @@
+"""Tables as h5ad files, for scanpy and Seurat."""
+
+from anndata import AnnData
+from spatialdata import SpatialData
+
+from sandi_sc._elements.table import get_table
+from sandi_sc._files import PathLike, replacing
+from sandi_sc.io._store import _storable_table
+
+
+def write_h5ad(data: SpatialData | AnnData, path: PathLike, *, table_key: str | None = None) -> None:
+    """Write the table with all its results. A file at `path` is replaced only once the new one is whole."""
+    table = _storable_table(get_table(data, table_key).copy())
+    with replacing(path) as scratch:
+        table.write_h5ad(scratch)
