@@ -106,7 +106,9 @@ def _describe_doubts(section: Section, population: Population) -> None:
             f"or out of focus: {listing(doubtful, 5)}."
         )
     if (share := (table.obs["novelty"][population.counted] > _NOVEL).mean()) > _MANY_NOVEL:
-        section.problems.append(f"{share:.0%} of the cells are unlike every reference, so a type may be missing.")
+        section.problems.append(
+            f"{share:.0%} of the cells are unlike every reference, as debris or a missing type would be."
+        )
     references = get_references(table)
     if references["label"][references["source"] == PERSON].duplicated().sum() < 2:
         return section.say("The accuracy is unknown: estimating it takes cells that a person has named.")

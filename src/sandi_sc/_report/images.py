@@ -36,7 +36,7 @@ def describe_data(section: Section, sdata: SpatialData, table: AnnData | None) -
     cycles = keys_with_role(sdata, "cycle")
     images = analysed_images(sdata) or [get_image(sdata, key) for key in cycles]
     facts = [counted(len(images), "image")]
-    facts += [f"made from {counted(len(cycles), 'raw cycle')}"] * bool(cycles and is_registered(sdata))
+    facts += [f"made from {counted(len(cycles), 'raw image')}"] * bool(cycles and is_registered(sdata))
     facts += [] if table is None else [f"with {counted(table.n_obs, 'cell')}"]
     channels = dict.fromkeys(name for image in images for name in image.channels)
     section.say(f"{', '.join(facts)}." + f" Channels: {', '.join(channels)}." * bool(channels))
