@@ -40,7 +40,7 @@ def describe_methods(
     sentences += [] if population is None else _on_space(population)
     section.say(" ".join(sentences))
     rows = [
-        (step, name, str(value), record["version"])
+        (step, name, _readable(value), record["version"])
         for step, record in sorted(records.items())
         for name, value in sorted(record["parameters"].items())
         if str(value) != "null"
@@ -116,6 +116,14 @@ def _on_space(population: Population) -> Iterator[str]:
             "Distances of two types to a third were compared within images as restricted means, by Kaplan-Meier with "
             "censoring at the field's edge, and tested by a t test over specimens or, in one specimen, by permutation."
         )
+
+
+def _readable(value: object) -> str:
+    """Undo JSON's escapes, which hide names that are not ASCII."""
+    try:
+        return json.dumps(json.loads(str(value)), ensure_ascii=False)
+    except ValueError:
+        return str(value)
 
 
 def _and(names: Iterable[str]) -> str:
