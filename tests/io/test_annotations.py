@@ -6,6 +6,8 @@ import pytest
 import tifffile
 from slides import squares, state
 from spatialdata import get_centroids
+from spatialdata.models import Image2DModel, ShapesModel
+from spatialdata.transformations import get_transformation
 
 import sandi_sc as ss
 
@@ -119,3 +121,20 @@ def test_a_late_pixel_size_equals_an_early_one(sdata, tmp_path):
     assert list(table.obs["area"].unique()) == [9, 144]
     centroids = get_centroids(sdata["a_cells"], "a").compute()[["x", "y"]]
     np.testing.assert_allclose(table.obsm["spatial"][:24], centroids)
+
+
+@pytest.mark.parametrize("pyramid", [False, True])
+def test_the_pixel_size_of_a_subset_leaves_its_parent_alone(sdata, pyramid):
+    places = {"a": get_transformation(sdata["a"], "a")}
+    sdata["extra"] = Image2DModel.parse(
+        np.ones((1, 8, 8)), scale_factors=[2] if pyramid else None, transformations=dict(places)
+    )
+    sdata["ring"] = ShapesModel.parse(np.ones((1, 2)), geometry=0, radius=1, transformations=dict(places))
+    ss.io.add_points(sdata, pd.DataFrame({"image": ["a"], "x": 1, "y": 1}))
+    subset = sdata.filter_by_coordinate_system("a")
+    ss.io.set_pixel_size(subset, {"a": 3})
+    for key in ("a", "extra", "ring", "a_points"):
+        scales = [
+            get_transformation(own[key], "a").to_affine_matrix(("y", "x"), ("y", "x"))[0, 0] for own in (sdata, subset)
+        ]
+        assert scales == [1, 3]

@@ -53,6 +53,14 @@ def test_each_programs_units_give_one_place(sdata, tmp_path, text):
     assert sdata["a_points"].compute()[["x", "y"]].to_numpy().tolist() == [[12.5, 30.5]]
 
 
+def test_points_with_a_blank_column_are_saved(sdata, tmp_path):
+    (tmp_path / "cells.csv").write_text("image,x,y,note,count\na,1,2,,#N/A\nb 2,3,4,fold,#N/A\n")
+    ss.io.add_points(sdata, tmp_path / "cells.csv")
+    ss.io.write(sdata, tmp_path / "a.zarr")
+    ss.im.quantify(sdata, diameter=4)
+    assert sdata["sandi"].obs["note"].dropna().to_dict() == {"b_2_1": "fold"}
+
+
 def test_microns_need_a_pixel_size(sdata, tmp_path):
     with pytest.raises(ValueError, match="in µm, but the pixel size of 'b_2' is unknown"):
         ss.io.add_points(ss.io.read_images(tmp_path / "images" / "b 2.tif"), pd.DataFrame({"x_um": [1], "y_um": [1]}))

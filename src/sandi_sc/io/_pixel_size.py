@@ -1,9 +1,9 @@
 """Setting the pixel size."""
 
 from spatialdata import SpatialData
-from spatialdata.transformations import Affine, Identity, Scale, get_transformation, set_transformation
+from spatialdata.transformations import Affine, Identity, Scale, get_transformation
 
-from sandi_sc._elements.images import PixelSize, common_unit, pixel_sizes_by_image
+from sandi_sc._elements.images import PixelSize, common_unit, pixel_sizes_by_image, place_element
 from sandi_sc._elements.notes import get_notes, set_notes
 from sandi_sc._elements.rows import own_table, rescale_rows
 
@@ -37,10 +37,10 @@ def set_pixel_size(sdata: SpatialData, pixel_size: PixelSize) -> None:
         if get_notes(sdata, key).get("own_space")
         for space in get_transformation(sdata.images[key], get_all=True)
     }
-    for _, _, element in sdata.gen_spatial_elements():
-        for space, transformation in dict(get_transformation(element, get_all=True)).items():
-            if factors.get(space, 1) != 1:
-                set_transformation(element, _scaled(transformation, factors[space]), space)
+    for _, key, element in list(sdata.gen_spatial_elements()):
+        places = get_transformation(element, get_all=True).items()
+        if scaled := {space: _scaled(own, factors[space]) for space, own in places if factors.get(space, 1) != 1}:
+            place_element(sdata, key, scaled)
     for key, size in sizes.items():
         set_notes(sdata, key, pixel_size=size)
     if table is not None:

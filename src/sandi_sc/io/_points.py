@@ -40,7 +40,9 @@ def _points(positions: Positions) -> pd.DataFrame:
     frame = positions.frame
     if "object_type" in frame and 0 < (is_cell := frame["object_type"].isin(CELL_KINDS)).sum() < len(frame):
         warn(f"The {(~is_cell).sum():,} annotations among the detections of {positions.origin} were left out.")
-        frame = frame[is_cell].dropna(axis=1, how="all")
+        frame = frame[is_cell]
+    # A store with a column of no values cannot be opened again.
+    frame = frame.dropna(axis=1, how="all")
     ids = _whole_ids(frame)
     columns = {axis: frame[axis].to_numpy() for axis in "xy"}
     for name in frame.columns.drop(["x", "y"] + ["cell_id"] * (ids is not None)):
