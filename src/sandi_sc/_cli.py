@@ -5,12 +5,14 @@ import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import sandi_sc
+from sandi_sc._app import MISSING_APP
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -116,6 +118,21 @@ def demo(
     typer.echo(f"The store, the CSV files and overview.png are in {out}")
     if not all(check.is_good for check in checks):
         raise typer.Exit(1)
+
+
+@app.command("app")
+def open_app(
+    path: Annotated[Path | None, typer.Argument(help="A folder of images, one image, or saved results.")] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port; by default a free one.")] = 0,
+    browser: Annotated[bool, typer.Option(help="Open the page in your browser.")] = True,
+) -> None:
+    """Run the steps and label cells in your browser. Ctrl+C saves and stops."""
+    with _plain_messages():
+        if find_spec("tornado") is None:
+            raise ValueError(MISSING_APP)
+        from sandi_sc._app.server import serve
+
+        serve(path, port, browser)
 
 
 def _threshold(text: str) -> tuple[str, float]:

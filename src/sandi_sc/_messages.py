@@ -5,13 +5,17 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from itertools import takewhile
 from typing import TypeVar
 
 from tqdm.auto import tqdm
 
 T = TypeVar("T")
+
+# Where a front end sets this, it wraps each long loop in place of a bar, and is called as `progress` is.
+watcher: ContextVar[Callable[..., Iterable] | None] = ContextVar("watcher", default=None)
 
 
 class SandiWarning(UserWarning):
@@ -49,4 +53,6 @@ def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Show a bar for a loop that lasts over a second, unless the variable `SANDI_SC_QUIET` is set."""
+    if (watch := watcher.get()) is not None:
+        return watch(items, description, total)
     return tqdm(items, desc=description, total=total, delay=1, disable=bool(os.environ.get("SANDI_SC_QUIET")))

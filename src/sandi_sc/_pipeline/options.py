@@ -19,6 +19,8 @@ class Options:
         Cells found elsewhere, which take the place of segmentation.
     phenotypes
         Whether to learn phenotypes from the confidently gated cells and from people's references.
+    labelling
+        Whether a person will label cells afterwards, so that they are embedded even while there are no references.
     """
 
     source: Path
@@ -39,4 +41,5 @@ class Options:
     rules: Path | None = None
     thresholds: Mapping[str, float] = field(default_factory=dict)
     phenotypes: bool = True
+    labelling: bool = False
     seed: int = 0

@@ -35,8 +35,9 @@ class Outputs:
 
     def write_sheets(self, sdata: SpatialData) -> None:
         """Write each CSV file for which there is a result."""
-        obs = sdata.tables[KEY].obs
-        ss.io.write_csv(sdata, self.sheets["cells"])
+        obs = sdata.tables[KEY].obs if KEY in sdata.tables else ()
+        if KEY in sdata.tables:
+            ss.io.write_csv(sdata, self.sheets["cells"])
         if rows := [row for key in keys_with_role(sdata, "image") for row in get_notes(sdata, key).get("shifts", [])]:
             write_frame(shifts_frame(rows).sort_values(["specimen", "fov", "cycle"]), self.sheets["shifts"])
         frames = {}

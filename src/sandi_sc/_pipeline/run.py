@@ -15,6 +15,7 @@ from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.steps import drop_dependents, get_step
 from sandi_sc._messages import SandiWarning, listing
 from sandi_sc._pipeline.fingerprints import digest, fingerprint
+from sandi_sc._pipeline.journal import JOURNAL, Journal
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_markers, read, resolved, steps
@@ -30,16 +31,22 @@ _QUICK_STEPS = ("gate", "classify")
 
 
 def run(
-    options: Options, outputs: Outputs, *, overwrite: bool = False, tell: Listener = lambda *_: None
+    options: Options,
+    outputs: Outputs,
+    *,
+    overwrite: bool = False,
+    until: str | None = None,
+    tell: Listener = lambda *_: None,
 ) -> SpatialData:
     """Take the input to a store and CSV files, reusing what the same inputs and options have already made there.
 
     With `overwrite`, whatever is there is replaced. Without it, only an earlier run's results are, and the references
-    that people gave in them are kept.
+    that people gave in them are kept. The step named by `until` is the last to run.
     """
     options = resolved(options)
     prints = {"read": fingerprint(options, READ_OPTIONS)}
     earlier = None if overwrite else _earlier_run(outputs)
+    is_unsaved = earlier is not None and Journal(earlier).restore() > 0
     if earlier is not None and get_shared(earlier, _STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
         sdata = earlier
         tell("read", "reused")
@@ -51,11 +58,13 @@ def run(
             _carry_references(earlier, sdata)
         tell("read", "done")
     check_markers(sdata, options)
-    is_unsaved = False
-    with _umap_compiling() as wait_for_umap, warnings.catch_warnings():
+    wanted = steps(options)
+    if until is not None:
+        wanted = wanted[: [step.name for step in wanted].index(until) + 1]
+    with _umap_compiling(wanted[-1].name == "cluster") as wait_for_umap, warnings.catch_warnings():
         # Whatever a step drops is made again by a later one.
         warnings.filterwarnings("ignore", "(?s).*were dropped, as ", SandiWarning)
-        for step in steps(options):
+        for step in wanted:
             prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
             if get_shared(sdata, _STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
                 tell(step.name, "reused")
@@ -101,6 +110,7 @@ def _has_input(sdata: SpatialData, options: Options) -> bool:
 
 
 def _carry_references(earlier: SpatialData, sdata: SpatialData) -> None:
+    set_shared(sdata, JOURNAL, get_shared(earlier, JOURNAL))
     if len(listed := all_references(earlier)):
         set_waiting(sdata, listed.assign(cell=""))
         # Their positions are on the grid of that cycle, from which `register` moves them.
@@ -125,9 +135,9 @@ def _record(sdata: SpatialData, step: Step, options: Options, made_from: str, is
 
 
 @contextmanager
-def _umap_compiling() -> Iterator[Callable[[], object]]:
+def _umap_compiling(is_needed: bool) -> Iterator[Callable[[], object]]:
     """Let another process fill UMAP's cache, half a minute's work after an install; yield a way to wait for it."""
-    if "umap" in sys.modules:
+    if not is_needed or "umap" in sys.modules:
         yield lambda: None
         return
     command = [sys.executable, "-P", "-c", "import umap"]

@@ -123,7 +123,7 @@ def _gate(sdata: SpatialData, options: Options) -> str | None:
 
 
 def _why_no_phenotypes(sdata: SpatialData, options: Options) -> str | None:
-    if not options.phenotypes:
+    if not options.phenotypes and not options.labelling:
         return "phenotypes were not asked for"
     return (
         "there are references of fewer than two types"
@@ -133,7 +133,7 @@ def _why_no_phenotypes(sdata: SpatialData, options: Options) -> str | None:
 
 
 def _embed(sdata: SpatialData, options: Options) -> str | None:
-    if not (reason := _why_no_phenotypes(sdata, options)):
+    if not (reason := None if options.labelling else _why_no_phenotypes(sdata, options)):
         ss.tl.embed(sdata, rng=options.seed)
     return reason
 

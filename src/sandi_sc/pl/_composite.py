@@ -13,9 +13,9 @@ from sandi_sc._elements.images import Image
 from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
 from sandi_sc._tiles import Box, Job, grid, stream
 
-_NUCLEAR_COLOR = "#3552d9"
-_MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#e8e8e8")
-MOST_MARKERS = len(_MARKER_COLORS)
+NUCLEAR_COLOR = "#3552d9"
+MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#e8e8e8")
+MOST_MARKERS = len(MARKER_COLORS)
 _SAMPLED_IMAGES, _SAMPLED_TILES = 4, 3
 _BLACK, _FULL = 30, 99.8
 
@@ -45,8 +45,8 @@ class Composite:
         nuclear = nuclear_channels(channels)[:1]
         if len(channels) - len(nuclear) > MOST_MARKERS:
             raise ValueError(f"A picture can show a nuclear stain and {MOST_MARKERS} more `channels`, no more.")
-        free = iter(_MARKER_COLORS)
-        return cls(list(channels), [_NUCLEAR_COLOR if name in nuclear else next(free) for name in channels], bounds)
+        free = iter(MARKER_COLORS)
+        return cls(list(channels), [NUCLEAR_COLOR if name in nuclear else next(free) for name in channels], bounds)
 
     @property
     def legend(self) -> dict[str, str]:

@@ -20,7 +20,7 @@ from sandi_sc._tiles import Box, Job, stream
 from sandi_sc.pl._composite import Composite, edges_of
 
 # In cell diameters.
-_VIEW = 3.2
+VIEW = 3.2
 _USUAL_DIAMETER = 16.0
 
 
@@ -74,27 +74,32 @@ def cells_on_images(sdata: SpatialData, table: AnnData) -> list[CellsOnImage]:
 
 
 def cut_out(
-    sdata: SpatialData, images: Sequence[CellsOnImage], rows: Sequence[int], channels: Sequence[str], size: int = 96
+    sdata: SpatialData,
+    images: Sequence[CellsOnImage],
+    rows: Sequence[int],
+    channels: Sequence[str],
+    size: int = 96,
+    view: float = VIEW,
 ) -> list[Cutout]:
-    """Cut out the cells in these rows of the table. A cell that is a point is outlined by a circle."""
+    """Cut out the cells in these rows of the table, `view` diameters wide. A point is outlined by a circle."""
     jobs: dict[int, Job[Cutout]] = {}
     for cells in images:
         if not len(wanted := np.flatnonzero(np.isin(cells.rows, rows))):
             continue
-        pixels, span = cells.image.select(channels), _VIEW * cells.diameter
+        pixels, span = cells.image.select(channels), view * cells.diameter
         labels = get_labels(sdata, cells.region, cells.image) if cells.region in sdata.labels else None
         shapes = get_shapes(sdata, cells.region, cells.image) if cells.region in sdata.shapes else None
         for index in wanted:
             centre = np.clip(cells.centres[index], 0, np.subtract(cells.image.shape, 0.5))
             y, x = centre.astype(int).tolist()
             box = Box(y, x, y + 1, x + 1).grown(int(span / 2) + 3).clipped(cells.image.shape)
-            view = _View(centre, box, span, size)
+            square = _View(centre, box, span, size)
             if labels is not None:
-                job = Job(partial(_with_label, view, cells.ids[index]), [(pixels, box), (labels, box)])
+                job = Job(partial(_with_label, square, cells.ids[index]), [(pixels, box), (labels, box)])
             else:
                 circle = shapely.Point(centre[::-1]).buffer(0.65 * cells.diameter)
                 job = Job(
-                    partial(_with_shape, view, circle if shapes is None else shapes.loc[cells.ids[index]]),
+                    partial(_with_shape, square, circle if shapes is None else shapes.loc[cells.ids[index]]),
                     [(pixels, box)],
                 )
             jobs[int(cells.rows[index])] = job

@@ -1,0 +1,77 @@
+"""The figures with which to check alignment and outlines."""
+
+import base64
+import io
+import json
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+from spatialdata import SpatialData
+
+import sandi_sc as ss
+from sandi_sc._app.calls import Json, exposed
+from sandi_sc._elements.cells import candidate_cells
+from sandi_sc._elements.images import get_image, get_images
+from sandi_sc._elements.notes import get_notes
+from sandi_sc.pl._registration import recorded_shifts, worst_first
+from sandi_sc.pl._tissue import Window, close_up
+
+_PYPLOT = threading.Lock()
+
+
+class Inspection:
+    """Draws parts of an object's images."""
+
+    def __init__(self, sdata: SpatialData) -> None:
+        self._sdata = sdata
+
+    @exposed
+    def contents(self) -> Json:
+        """List the images, and the moved cycles with the most suspect first."""
+        images = get_images(self._sdata)
+        is_aligned = any(get_notes(self._sdata, own.key).get("shifts") for own in images)
+        return {
+            "images": [
+                {"name": own.key, "channels": own.channels, "hasCells": bool(candidate_cells(self._sdata, own))}
+                for own in images
+            ],
+            "shifts": json.loads(worst_first(recorded_shifts(self._sdata)).to_json(orient="records"))
+            if is_aligned
+            else [],
+        }
+
+    @exposed
+    def alignment(self, image: str, cycle: int, side: int, centre: Sequence[float] | None) -> Json:
+        """Draw a cycle on the reference, before and after."""
+        return self._drawn(image, side, centre, lambda own: ss.pl.registration(self._sdata, image, cycle, window=own))
+
+    @exposed
+    def outlines(self, image: str, channels: Sequence[str], side: int, centre: Sequence[float] | None) -> Json:
+        """Draw the cells' outlines."""
+        return self._drawn(
+            image,
+            side,
+            centre,
+            lambda own: ss.pl.segmentation(self._sdata, image, channels=channels or None, window=own),
+        )
+
+    def _drawn(self, key: str, side: int, centre: Sequence[float] | None, draw: Callable[[Window], Axes]) -> Json:
+        """Draw the square around (x, y), moved onto the image, and tell where it lies."""
+        image = get_image(self._sdata, key)
+        if centre is None:
+            box = close_up(self._sdata, image, side)
+            centre = (box.left + box.right) / 2, (box.top + box.bottom) / 2
+        size = np.minimum(side, image.shape[::-1])
+        corner = np.clip(centre - size / 2, 0, image.shape[::-1] - size).astype(int)
+        left, top, right, bottom = np.r_[corner, corner + size].tolist()
+        picture = io.BytesIO()
+        with _PYPLOT:
+            try:
+                draw((left, top, right, bottom)).figure.savefig(picture, format="png", dpi=150)
+            finally:
+                pyplot.close("all")
+        png = base64.b64encode(picture.getvalue()).decode()
+        return {"png": png, "window": [left, top, right, bottom], "shape": image.shape}

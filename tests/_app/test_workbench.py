@@ -1,0 +1,108 @@
+import threading
+
+import numpy as np
+import pytest
+from raw_cycles import write_files
+
+import sandi_sc as ss
+from sandi_sc._app.tasks import Task
+from sandi_sc._app.workbench import Workbench
+from sandi_sc._messages import progress
+from sandi_sc._pipeline.journal import Journal, Reference
+
+
+def finished(workbench):
+    workbench._task.wait()
+    return workbench.state()["task"]
+
+
+@pytest.fixture
+def workbench(tmp_path):
+    truth = ss.datasets.cycles(tmp_path / "it's raw", n_fields=1, size=128)
+    truth.cells.to_csv(tmp_path / "points.csv", index=False)
+    workbench = Workbench()
+    workbench.open(truth.folder)
+    workbench.configure({"pixel_size": "0,25", "reference_cycle": 1, "points": str(tmp_path / "points.csv")})
+    return workbench
+
+
+def test_the_code_shown_does_the_same(workbench):
+    workbench.rename_marker(1, "CD3'); raise SystemExit #")
+    workbench.run("gate")
+    assert finished(workbench)["outcome"] == "done"
+    project, names = workbench.state()["project"], {}
+    with pytest.warns(ss.SandiWarning):
+        exec(project["script"].partition("ss.tl.embed")[0], names)
+    ours, theirs = ss.io.read(project["exports"]["store"])["sandi"], names["sdata"]["sandi"]
+    assert list(ours.var_names) == list(theirs.var_names)
+    assert list(ours.obs["reference_label"].astype(str)) == list(theirs.obs["reference_label"].astype(str))
+    np.testing.assert_allclose(ours.X, theirs.X)
+    np.testing.assert_allclose(ours.obsm["spatial"], theirs.obsm["spatial"])
+
+
+def test_reopening_resumes_and_a_new_run_keeps_unsaved_labels(workbench):
+    workbench.run("quantify")
+    assert list(finished(workbench)["steps"]) == ["read", "register", "cells", "quantify"]
+    project = workbench.state()["project"]
+    sdata = ss.io.read(project["exports"]["store"])
+    cell = sdata["sandi"].obs_names[5]
+    Journal(sdata).record({cell: Reference("Treg")}, ["Treg"])
+
+    again = Workbench()
+    assert again.open(project["out"])["project"] == project
+    assert again.configure({"pixel_size": 0.3})["project"]["isOutdated"]
+    again.run("quantify")
+    assert finished(again)["outcome"] == "done"
+    assert ss.io.read(project["exports"]["store"])["sandi"].obs["reference_label"].dropna().to_dict() == {cell: "Treg"}
+
+
+def test_a_cancelled_run_keeps_its_saved_steps(workbench, monkeypatch):
+    has_begun = threading.Event()
+
+    def endless(*_, **__):
+        for _ in progress(iter(int, 1), "Training"):
+            has_begun.set()
+
+    monkeypatch.setattr(ss.tl, "embed", endless)
+    workbench.run()
+    assert has_begun.wait(300)
+    assert workbench.state()["task"]["loops"][0]["text"] == "Training"
+    with pytest.raises(ValueError, match="busy"):
+        workbench.configure({"pixel_size": 1})
+    workbench.cancel()
+    assert finished(workbench)["outcome"] == "cancelled"
+    done = [name for name, is_done in workbench.state()["project"]["steps"] if is_done]
+    assert done == ["read", "register", "cells", "quantify"]
+
+
+def test_a_store_made_elsewhere_gets_only_the_steps_that_it_lacks(tmp_path):
+    ss.io.write(ss.datasets.tissue(1, size=96), tmp_path / "own.zarr")
+    workbench = Workbench()
+    workbench.open(tmp_path / "own.zarr")
+    workbench.run("gate")
+    assert list(finished(workbench)["steps"]) == ["quantify", "gate"]
+    obs = ss.io.read(tmp_path / "own.zarr")["sandi"].obs
+    assert "gate" in obs
+    assert not np.any(obs.get("is_reference", False))
+
+
+def test_unreadable_names_can_be_mended_on_the_page(tmp_path):
+    workbench = Workbench()
+    workbench.open(write_files(tmp_path / "raw", ["x1-y1.tif", "x2-y1.tif"]))
+    assert "No stained cycle was found" in workbench.configure({"cycles": True})["project"]["problem"]
+    project = workbench.configure({"pattern": "x{cycle}-y{fov}"})["project"]
+    assert project["problem"] is None
+    assert [own["cycle"] for own in project["overview"]["fields"][0]["rounds"]] == [1, 2]
+
+
+def test_results_go_neither_among_the_images_nor_over_other_results(workbench, store):
+    with pytest.raises(ValueError, match="among the images"):
+        workbench.move_results(workbench.state()["project"]["source"] + "/out")
+    with pytest.raises(ValueError, match="already holds results"):
+        workbench.move_results(str(store))
+
+
+def test_a_failure_is_put_in_words():
+    task = Task("run", lambda _: open("/no/such/sheet.csv").read(), lambda: None)  # noqa: SIM115
+    task.wait()
+    assert task.describe()["message"] == "No such file or directory: /no/such/sheet.csv"
