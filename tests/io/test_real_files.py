@@ -90,7 +90,7 @@ def test_qupath_objects(formats):
     assert list(sdata["sandi"].obs["reference_label"]) == ["single_cells_demo"] * 121
     (key,) = ss.io.add_regions(sdata, other := formats / "qupath_geojson/TD_01_verysmall_mIF.geojson")
     assert sorted(sdata[key]["name"]) == ["class_1"] * 3 + ["class_2"] * 3
-    ss.io.add_points(sdata, other)
+    ss.io.add_points(sdata := blank(1440, 1920), other)
     assert sorted(sdata["scan_points"].compute()["name"]) == ["calib1", "calib2", "calib3"]
 
 
