@@ -32,10 +32,13 @@ def test_the_demo_passes_its_checks_and_run_takes_it_up(tmp_path):
     result = invoke("demo", "-o", tmp_path, "--size", 320)
     assert result.exit_code == 0, result.output
     assert (tmp_path / "overview.png").exists() and "phenotype" in pd.read_csv(tmp_path / "cells.csv")
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "simulated data" in report and "could not be made" not in report
 
     raw = tmp_path / "raw"
     membranes = [word for marker in ("CD45", "PanCK", "SMA") for word in ("--membrane", marker)]
     result = invoke("run", raw, "-o", tmp_path, "--panel", raw / "panel.csv", *membranes, "--no-phenotypes")
     assert "cells     reused" in result.output and "cluster   reused" in result.output
+    assert "the column “gate”" in (tmp_path / "report.html").read_text(encoding="utf-8")
     cells = pd.read_csv(tmp_path / "cells.csv")
     assert "phenotype" not in cells and not cells["is_reference"].any() and "CD8 T cell" in set(cells["gate"])

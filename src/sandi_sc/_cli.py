@@ -39,7 +39,7 @@ def main(
 @app.command()
 def run(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of raw cycles or of images, or one image.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the store and the CSV files.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the store, CSV files and report.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh, replacing the results in OUT.")] = False,
     seed: Annotated[int, typer.Option(min=0, help="The seed of every random choice.")] = 0,
     cycles: Annotated[
@@ -72,6 +72,7 @@ def run(
         from sandi_sc._pipeline.options import Options
         from sandi_sc._pipeline.outputs import Outputs
         from sandi_sc._pipeline.run import run as run_pipeline
+        from sandi_sc._pipeline.run import write_report
 
         options = Options(
             source,
@@ -95,8 +96,10 @@ def run(
             seed=seed,
         )
         outputs = Outputs.at(out)
-        table = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log()).tables["sandi"]
-    typer.echo(f"{table.n_obs:,} cells, in {outputs.store} and {outputs.sheets['cells']}")
+        sdata = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log())
+        write_report(sdata, outputs, source.absolute().name, _Log())
+    typer.echo(f"{sdata.tables['sandi'].n_obs:,} cells, in {outputs.store} and {outputs.sheets['cells']}")
+    typer.echo(f"The report is {outputs.report}")
 
 
 @app.command()
@@ -115,7 +118,7 @@ def demo(
     typer.echo("Against the simulator's truth:")
     for check in checks:
         typer.echo(f"  {check.name:<38}{check.value:.3f}  {'ok' if check.is_good else 'WORSE THAN EXPECTED'}")
-    typer.echo(f"The store, the CSV files and overview.png are in {out}")
+    typer.echo(f"The store, the CSV files, report.html and overview.png are in {out}")
     if not all(check.is_good for check in checks):
         raise typer.Exit(1)
 

@@ -21,7 +21,7 @@ from sandi_sc._elements.table import pixel_positions
 from sandi_sc._files import replacing
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
-from sandi_sc._pipeline.run import Listener, run
+from sandi_sc._pipeline.run import Listener, run, write_report
 from sandi_sc._registration.motion import Motion
 from sandi_sc.datasets import SimulatedCycles
 
@@ -63,7 +63,8 @@ def demo(out: Path, tell: Listener, *, size: int = 512, seed: int = 0) -> list[C
     options = Options(
         truth.folder, panel=truth.panel, membrane=("CD45", "PanCK", "SMA"), rules=out / "rules.txt", seed=seed
     )
-    run(options, outputs, overwrite=True, tell=tell)
+    sdata = run(options, outputs, overwrite=True, tell=tell)
+    write_report(sdata, outputs, "sandi_sc demo: simulated data", tell)
 
     tell("scverse", "started")
     sdata = ss.io.read(outputs.store)

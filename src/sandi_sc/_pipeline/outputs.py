@@ -28,9 +28,15 @@ class Outputs:
             return cls(out, {name: out.with_name(f"{out.stem}_{name}.csv") for name in _SHEETS})
         return cls(out / "data.zarr", {name: out / f"{name}.csv" for name in _SHEETS})
 
+    @property
+    def report(self) -> Path:
+        """The HTML report, beside the CSV files."""
+        cells = self.sheets["cells"]
+        return cells.with_name(cells.name.removesuffix("cells.csv") + "report.html")
+
     def remove_sheets(self) -> None:
-        """Remove the CSV files, which no longer agree with the store."""
-        for path in self.sheets.values():
+        """Remove the CSV files and the report, which no longer agree with the store."""
+        for path in (*self.sheets.values(), self.report):
             path.unlink(missing_ok=True)
 
     def write_sheets(self, sdata: SpatialData) -> None:

@@ -84,6 +84,13 @@ def run(
     return sdata
 
 
+def write_report(sdata: SpatialData, outputs: Outputs, title: str, tell: Listener) -> None:
+    """Write the report of a finished run."""
+    tell("report", "started")
+    ss.report(sdata, outputs.report, title=title)
+    tell("report", "done")
+
+
 def _save(sdata: SpatialData, outputs: Outputs) -> None:
     outputs.remove_sheets()
     ss.io.write(sdata, outputs.store, overwrite=True)
@@ -91,7 +98,7 @@ def _save(sdata: SpatialData, outputs: Outputs) -> None:
 
 def _earlier_run(outputs: Outputs) -> SpatialData | None:
     recover_folder(outputs.store)
-    taken = [path for path in (outputs.store, *outputs.sheets.values()) if path.exists()]
+    taken = [path for path in (outputs.store, outputs.report, *outputs.sheets.values()) if path.exists()]
     earlier = ss.io.read(outputs.store) if (outputs.store / "zarr.json").exists() else None
     if taken and (earlier is None or get_shared(earlier, _STATE) is None):
         raise FileExistsError(
