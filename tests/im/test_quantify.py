@@ -167,3 +167,31 @@ def test_cells_that_a_cycle_missed_are_left_out():
         ss.im.quantify(sdata, diameter=6)
     assert sdata["sandi"].obs["type"].to_dict() == {"scan_3": "c"}
     assert sdata["sandi"].shape == (1, 2)
+
+
+def test_references_follow_a_crop():
+    sdata = by_hand(PIXELS, squares())
+    ss.im.quantify(sdata)
+    ss.tl.set_references(sdata, {"scan_1": "cut off", "scan_16": "T", "scan_24": "B"})
+    crop = sdata.query.bounding_box(("x", "y"), [20, 10], [60, 40], "global")
+    with pytest.raises(ValueError, match="changed size"):
+        ss.tl.embed(crop, "paper")
+    for _ in range(2):
+        with pytest.warns(ss.SandiWarning, match="1 of 3 references"):
+            ss.im.quantify(crop)
+        assert crop["sandi"].obs["reference_label"].dropna().to_dict() == {"scan_16": "T", "scan_24": "B"}
+
+
+def test_edits_to_imported_columns_stay_until_new_points_come():
+    sdata, points = by_hand(PIXELS), pd.DataFrame({"x": [2, 12], "y": 2, "type": ["a", "b"]})
+    ss.io.add_masks(sdata, {"scan": squares()})
+    ss.io.add_points(sdata, points)
+    ss.im.quantify(sdata)
+    sdata["sandi"].obs.loc["scan_1", "type"] = "b"
+    ss.im.quantify(sdata)
+    assert list(sdata["sandi"].obs["type"].dropna()) == ["b", "b"]
+    with pytest.warns(ss.SandiWarning, match="quantify"):
+        ss.io.add_points(sdata, points.assign(type="c"))
+    assert sdata["sandi"].obs["type"].isna().all()
+    ss.im.quantify(sdata)
+    assert list(sdata["sandi"].obs["type"].dropna()) == ["c", "c"]

@@ -142,3 +142,17 @@ def test_references_wait_in_the_store_while_there_is_no_table(saved):
     assert not back.tables
     ss.im.quantify(back)
     assert back["sandi"].obs["reference_label"].dropna().to_dict() == {"scan_4": "NK/T"}
+
+
+def test_references_in_a_table_that_was_not_read_are_not_lost(saved):
+    ss.tl.set_references(saved, {"scan_2": "T"})
+    saved["theirs"] = anndata.AnnData(np.ones((2, 2)))
+    ss.io.write(saved, saved.path)
+    part = spatialdata.read_zarr(saved.path, selection=("images", "labels"))
+    with pytest.warns(ss.SandiWarning, match="References are kept"):
+        ss.io.add_masks(part, {"scan": squares() * 2})
+    ss.im.quantify(part)
+    ss.io.write(part, saved.path)
+    back = ss.io.read(saved.path)
+    assert back["sandi"].obs["reference_label"].dropna().to_dict() == {"scan_4": "T"}
+    assert "theirs" in back.tables

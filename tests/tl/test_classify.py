@@ -79,3 +79,17 @@ def test_bad_references_change_nothing(embedded):
     with pytest.raises(ValueError, match="several names"):
         ss.tl.set_references(embedded, pd.Series(["A", "B"], [name, name]))
     assert state(embedded) == before
+
+
+@pytest.mark.parametrize("key", ["true_type", "image", "instance_id", "reference_label", "Area"])
+def test_no_other_column_is_overwritten(classified, key):
+    before = state(classified)
+    with pytest.raises(ValueError, match="key_added"):
+        ss.tl.classify(classified, key_added=key)
+    assert state(classified) == before
+
+
+def test_other_tools_summaries_go_with_the_phenotypes(classified):
+    classified["sandi"].uns["phenotype_nhood_enrichment"] = {"zscore": np.eye(9)}
+    ss.tl.classify(classified)
+    assert "phenotype_nhood_enrichment" not in classified["sandi"].uns

@@ -20,8 +20,7 @@ def with_image(sdata, image):
 
 def test_a_loaded_model_repeats_its_own_calls(classified, path):
     before = classified["sandi"].copy()
-    with pytest.warns(ss.SandiWarning, match="dropped"):
-        ss.Phenotyper.load(path).predict(classified)
+    ss.Phenotyper.load(path).predict(classified)
     np.testing.assert_allclose(classified["sandi"].obsm["phenotype_proba"], before.obsm["phenotype_proba"], atol=1e-4)
 
 
@@ -56,3 +55,22 @@ def test_damaged_foreign_and_newer_files(path):
 def test_there_is_no_model_before_classify(embedded):
     with pytest.raises(ValueError, match="ss.tl.classify"):
         ss.Phenotyper.from_sdata(embedded)
+
+
+def test_slides_predicted_one_by_one_equal_all_at_once(path):
+    together, in_turn = (ss.datasets.tissue(2, size=160, rng=3) for _ in range(2))
+    for sdata in (together, in_turn):
+        ss.im.quantify(sdata)
+    model = ss.Phenotyper.load(path)
+    model.predict(together)
+    for image in in_turn.images:
+        model.predict(in_turn, image_key=image)
+    np.testing.assert_allclose(
+        in_turn["sandi"].obsm["phenotype_proba"], together["sandi"].obsm["phenotype_proba"], atol=1e-4
+    )
+
+
+def test_a_corrected_pixel_size_leaves_no_model_at_the_old_scale(classified):
+    with pytest.warns(ss.SandiWarning, match="'embed', 'classify' were dropped"):
+        ss.io.set_pixel_size(classified, 1.0)
+    assert "X_sandi" not in classified["sandi"].obsm

@@ -17,7 +17,7 @@ from spatialdata.transformations import get_transformation
 from sandi_sc._elements.images import Image, full_resolution, image_keys
 from sandi_sc._elements.names import element_keys, legal_key
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role, set_notes
-from sandi_sc._elements.rows import drop_images
+from sandi_sc._elements.rows import clear_imported, drop_images
 from sandi_sc._messages import listing, warn
 from sandi_sc._tiles import TILE_SIZE, Box, Job, around, grid, lazy, stream
 
@@ -50,7 +50,8 @@ def add_point_frames(sdata: SpatialData, frames: Sequence[tuple[Image, pd.DataFr
         for image, frame in frames
     ]
     drop_images(sdata, [image.key for image, _ in frames if not keys_with_role(sdata, "cells", image.key)])
-    for (image, _), element in zip(frames, parsed, strict=True):
+    for (image, frame), element in zip(frames, parsed, strict=True):
+        clear_imported(sdata, image.key, list(frame.columns.drop(["x", "y"])))
         _install(sdata, sdata.points, element, image, "points")
 
 

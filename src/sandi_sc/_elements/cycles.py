@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from spatialdata import SpatialData
-from spatialdata.transformations import Affine, get_transformation, set_transformation
+from spatialdata.transformations import Affine, get_transformation
 
-from sandi_sc._elements.images import Image, ImageKey, get_image
+from sandi_sc._elements.images import Image, ImageKey, get_image, place_element
 from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes
 from sandi_sc._elements.references import all_references, get_references, put_references, set_waiting
 from sandi_sc._elements.rows import drop_images, own_table
@@ -87,7 +87,7 @@ def by_field(cycles: list[RawCycle], image_key: ImageKey = None) -> dict[str, li
 
 def place_cycle(sdata: SpatialData, raw: RawCycle, matrix: np.ndarray, pixel_size: float | None) -> None:
     """Put a raw cycle in its field's coordinate system, by the 3 × 3 matrix from its (y, x) to the stack's."""
-    set_transformation(sdata.images[raw.image.key], Affine(_scaling(pixel_size) @ matrix, _AXES, _AXES), raw.field_key)
+    place_element(sdata, raw.image.key, {raw.field_key: Affine(_scaling(pixel_size) @ matrix, _AXES, _AXES)})
     set_notes(sdata, raw.image.key, role="cycle", image=raw.field_key, specimen=raw.specimen)
 
 
@@ -104,7 +104,7 @@ def vacate_field(sdata: SpatialData, key: str, matrix: np.ndarray, pixel_size: f
             warn(f"The cells {own!r} were dropped, as they date from before `register` ran. Run `ss.im.segment` again.")
         else:
             before = get_transformation(sdata[own], key).to_affine_matrix(_AXES, _AXES)
-            set_transformation(sdata[own], Affine(in_space @ before, _AXES, _AXES), key)
+            place_element(sdata, own, {key: Affine(in_space @ before, _AXES, _AXES)})
     listed = all_references(sdata)
     if (rows := listed["image"] == key).any():
         listed.loc[rows, ["y", "x"]] = listed.loc[rows, ["y", "x"]].to_numpy() @ matrix[:2, :2].T + matrix[:2, 2]

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel
-from spatialdata.transformations import Scale, get_transformation
+from spatialdata.transformations import Scale, get_transformation, set_transformation
 from xarray import DataArray, DataTree
 
 from sandi_sc._elements.names import unique_names
@@ -75,6 +75,16 @@ def _thinned(pixels: np.ndarray) -> np.ndarray:
 def full_resolution(element: DataArray | DataTree) -> DataArray:
     """Give a raster's finest level."""
     return next(iter(element["scale0"].values())) if isinstance(element, DataTree) else element
+
+
+def place_element(sdata: SpatialData, key: str, transformations: Mapping[str, Any]) -> None:
+    """Set some of an element's transformations, on a copy, since subsets of an object share its elements."""
+    element = sdata[key]
+    own = element.copy(deep=False)
+    for part in [next(iter(level.values())) for level in own.values()] if isinstance(own, DataTree) else [own]:
+        part.attrs["transform"] = dict(part.attrs["transform"])
+    set_transformation(own, {**get_transformation(element, get_all=True), **transformations}, set_all=True)
+    sdata[key] = own
 
 
 def get_image(sdata: SpatialData, key: str) -> Image:
@@ -146,7 +156,8 @@ def add_image(
     sdata.images[key] = Image2DModel.parse(
         pixels, dims=("c", "y", "x"), c_coords=unique_names(channels), transformations={space or key: scale}
     )
-    set_notes(sdata, key, **{"role": "image", "image": key, "pixel_size": pixel_size, "own_space": True, **notes})
+    fresh = {"role": "image", "image": key, "pixel_size": pixel_size, "own_space": True, "measured_on": None}
+    set_notes(sdata, key, **(fresh | notes))
 
 
 def checked_pixel_size(value: Any) -> float:

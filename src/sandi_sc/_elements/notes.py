@@ -4,7 +4,7 @@
 
 | Role | Element | Further notes |
 |---|---|---|
-| `image` | an image to analyse | `pixel_size`, `specimen`, `metadata`, `aliases`, `var`, `own_space` |
+| `image` | an image to analyse | `pixel_size`, `specimen`, `metadata`, `aliases`, `var`, `own_space`, `measured_on` |
 | `cycle` | a raw cycle | `pixel_size`, `specimen`, `metadata`, `own_space` |
 | `overlap` | labels of the pixels that every cycle covers | |
 | `cells` | labels or shapes, one instance a cell | `segmentation` |

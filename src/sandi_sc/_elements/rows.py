@@ -1,16 +1,17 @@
 """Our table's rows: building the table, and replacing or dropping the rows of some images."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy.sparse import issparse
-from spatialdata import SpatialData
+from spatialdata import SpatialData, read_zarr
 from spatialdata.models import TableModel
 
 from sandi_sc._elements.names import legal_key
-from sandi_sc._elements.notes import KEY, get_notes
+from sandi_sc._elements.notes import KEY, get_notes, get_shared
 from sandi_sc._elements.references import all_references, get_references, put_references, set_waiting
 from sandi_sc._elements.steps import drop_dependents, set_entry, steps, written_fields
 from sandi_sc._elements.table import OWN_COLUMNS, PIXEL_POSITIONS, is_ours, storable
@@ -23,9 +24,21 @@ def own_table(sdata: SpatialData) -> AnnData | None:
     return table if table is not None and is_ours(table) else None
 
 
+def recalled_table(sdata: SpatialData) -> AnnData | None:
+    """Give our table, fetching it from the store of an object that was read without it, lest its references be lost."""
+    is_unread = KEY not in sdata.tables and get_shared(sdata, "references") is None
+    if is_unread and sdata.path is not None and (sdata.path / "tables" / KEY).is_dir():
+        with warnings.catch_warnings(action="ignore"):
+            stored = read_zarr(sdata.path, selection=("tables",)).tables
+            # Once the object has any table, saving takes the store's others for deleted.
+            for key in [KEY] if sdata.tables else list(stored):
+                sdata.tables[key] = stored[key]
+    return own_table(sdata)
+
+
 def drop_images(sdata: SpatialData, images: Sequence[str]) -> None:
     """Drop the rows of images whose cells or pixels are being replaced, keeping people's references."""
-    table = own_table(sdata)
+    table = recalled_table(sdata)
     if table is None or not (stale := table.obs["image"].isin(images).to_numpy()).any():
         return
     listed = all_references(sdata)
@@ -61,6 +74,16 @@ def imported_key(name: str, markers: Sequence[str], taken: Sequence[str] = ()) -
     return legal_key(f"{key}_imported" if key.lower() in reserved else key, taken)
 
 
+def clear_imported(sdata: SpatialData, image: str, columns: Sequence[str]) -> None:
+    """Empty, for one image's rows, the columns that its new points will fill."""
+    if (table := own_table(sdata)) is None or not (rows := table.obs["image"] == image).any() or not len(columns):
+        return
+    keys = [key for name in columns if (key := imported_key(name, list(table.var_names))) in table.obs]
+    for key in keys:
+        table.obs[key] = storable(table.obs[key].astype(object).where(~rows))
+    warn(f"The columns of the new points of {image!r} reach the table when `ss.im.quantify` is run again.")
+
+
 def refresh_metadata(sdata: SpatialData, table: AnnData) -> None:
     """Copy each image's specimen and metadata to its rows, and drop what was computed from other values."""
     images = table.obs["image"].astype("category").cat.remove_unused_categories()
@@ -84,6 +107,10 @@ def rescale_rows(table: AnnData, factors: Mapping[str, float], unit: str) -> Non
     factor = table.obs["image"].astype(object).map(lambda key: factors.get(key, 1.0)).to_numpy(float)
     if (factor != 1).any() or table.uns[KEY]["unit"] != unit:
         drop_dependents(table, ["obsm/spatial", "obs/area"], "the pixel size changed")
+        # squidpy's graph holds distances, and was perhaps cut at one.
+        table.uns.pop("spatial_neighbors", None)
+        for key in {"spatial_connectivities", "spatial_distances"} & set(table.obsp):
+            del table.obsp[key]
     table.obsm["spatial"] = np.asarray(table.obsm["spatial"]) * factor[:, None]
     table.obs["area"] = table.obs["area"] * factor**2
     set_entry(table, "unit", unit)
@@ -125,6 +152,14 @@ def warn_of_dropped_results(table: AnnData) -> None:
         for place in ("obsm", "obsp", "layers")
         for key in getattr(table, place)
         if key not in (None, "spatial", PIXEL_POSITIONS) and f"{place}/{key}" not in ours
+    ]
+    results += [
+        f"var[{key}]" for key in table.var if key not in ("marker", "cycle", "channel") and f"var/{key}" not in ours
+    ]
+    results += [
+        f"uns[{key}]"
+        for key in table.uns
+        if key not in (KEY, TableModel.ATTRS_KEY) and f"uns/{key}" not in ours and not key.endswith("_colors")
     ]
     if results:
         warn(

@@ -14,8 +14,15 @@ from anndata import AnnData
 import sandi_sc
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.notes import KEY
-from sandi_sc._elements.table import is_ours
+from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours
 from sandi_sc._messages import listing, warn
+
+_REFERENCE_COLUMNS = ("is_reference", "reference_label", "reference_source")
+# What scanpy and squidpy keep in `uns` about a column of `obs`.
+_SUMMARIES = (
+    *("{}_colors", "dendrogram_{}", "{}_nhood_enrichment", "{}_co_occurrence", "{}_interactions"),
+    *("{}_centrality_scores", "{}_ripley_F", "{}_ripley_G", "{}_ripley_L"),
+)
 
 
 def get_step(table: AnnData, step: str) -> dict[str, Any] | None:
@@ -41,17 +48,20 @@ def written_fields(table: AnnData) -> set[str]:
 
 
 def check_writable(table: AnnData, fields: Iterable[str]) -> None:
-    """Refuse, before the work starts, keys that cannot be stored or would overwrite a field of the user's own table."""
+    """Refuse, before the work starts, keys that cannot be stored or would overwrite what no step of ours wrote."""
     ours = written_fields(table)
     for field in fields:
         place, key = field.split("/", 1)
         if key != legal_key(key):
             raise ValueError(f"{key!r} cannot be stored as a key. Use letters, digits and `_-.`: {legal_key(key)!r}.")
         present = [name for name in getattr(table, place) if str(name).lower() == key.lower()]
-        is_foreign = not is_ours(table) and f"{place}/{key}" not in ours
-        if present and (is_foreign or present != [key]):
+        if key.lower() in _REFERENCE_COLUMNS:
+            raise ValueError(f"obs[{key!r}] is kept for the references. Choose another name with `key_added`.")
+        # In our own table, arrays such as a UMAP are results whoever made them; columns may be the user's work.
+        is_result = field in ours or (is_ours(table) and place != "obs" and key not in ("spatial", PIXEL_POSITIONS))
+        if present and not (is_result and present == [key]):
             raise ValueError(
-                f"The table already has {place}[{present[0]!r}], which sandi_sc did not write and will not replace. "
+                f"The table already has {place}[{present[0]!r}], which this step did not write and will not replace. "
                 "Rename it, or choose another name with `key_added`."
             )
 
@@ -79,10 +89,8 @@ def record_step(
         Further arrays, text or frames to keep in the record, under legal keys.
     """
     check_writable(table, fields)
-    earlier = get_step(table, step)
-    if earlier is not None:
-        _erase(table, step)
-    drop_dependents(table, [*fields, *(earlier["writes"] if earlier else ())], f"`{step}` ran")
+    discard_step(table, step)
+    drop_dependents(table, fields, f"`{step}` ran")
     for field, values in fields.items():
         place, key = field.split("/", 1)
         getattr(table, place)[key] = values
@@ -93,6 +101,13 @@ def record_step(
         "reads": list(reads),
     }
     set_entry(table, step, {**record, **(fitted or {})})
+
+
+def discard_step(table: AnnData, step: str) -> None:
+    """Drop, unannounced, the output of a step that is about to be replaced; what was computed from it is told of."""
+    if (record := get_step(table, step)) is not None:
+        _erase(table, step)
+        drop_dependents(table, record["writes"], f"`{step}` ran")
 
 
 def drop_dependents(table: AnnData, changed: Iterable[str], cause: str) -> None:
@@ -112,9 +127,8 @@ def _erase(table: AnnData, step: str) -> None:
         place, key = field.split("/", 1)
         if key in getattr(table, place):
             del getattr(table, place)[key]
-        if place == "obs":
-            # scanpy ties colours to the order of the categories.
-            table.uns.pop(f"{key}_colors", None)
+        for summary in _SUMMARIES if place == "obs" else ():
+            table.uns.pop(summary.format(key), None)
     set_entry(table, step, None)
 
 

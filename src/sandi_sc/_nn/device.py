@@ -19,11 +19,16 @@ def resolve_device(device: str = "auto") -> torch.device:
     return torch.device(present[0] if name == "auto" else name)
 
 
-@contextmanager
-def threads_for_tiles(n_tiles: int) -> Iterator[None]:
+def threads_for_tiles(n_tiles: int) -> AbstractContextManager[None]:
     """Share torch's threads among tiles that run side by side; each would otherwise ask for every core."""
+    return torch_threads(max(1, torch.get_num_threads() // max(n_tiles, 1)))
+
+
+@contextmanager
+def torch_threads(count: int) -> Iterator[None]:
+    """Give torch this many threads inside the block."""
     before = torch.get_num_threads()
-    torch.set_num_threads(max(1, before // max(n_tiles, 1)))
+    torch.set_num_threads(count)
     try:
         yield
     finally:

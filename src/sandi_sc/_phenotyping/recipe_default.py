@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from sandi_sc._nn.device import turn_on
+from sandi_sc._nn.device import torch_threads, turn_on
 from sandi_sc._nn.training import seeded
 from sandi_sc._phenotyping import contrastive, descriptors
 from sandi_sc._phenotyping.cohort import Cohort
@@ -47,7 +47,8 @@ def fit_and_encode(
     few = cohort.only(subset)
     cuts = few.map(lambda number, rows: cells.cutter(number, rows).flat, TEXTURE_SPAN / 2, "Cutting patches")
     patches, grey = StainCutter.unflatten(cuts)
-    with seeded(rng, device):
+    # Steps this small gain little from a second thread, and stall whenever another program holds its core.
+    with seeded(rng, device), torch_threads(1):
         network, history = contrastive.train(patches, device, epochs or contrastive.EPOCHS)
     arrays |= {"palette": descriptors.fit_palette(patches, rng), **network_arrays(network)}
     palette = torch.from_numpy(arrays["palette"]).to(device)

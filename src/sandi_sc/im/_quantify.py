@@ -11,6 +11,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import CellsKey, find_cells, get_labels, get_points
+from sandi_sc._elements.grids import note_grid, onto_grid
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.matching import PlacedCells, closest_only, rematch_references
 from sandi_sc._elements.measuring import Field, estimate_diameter, measure, open_field
@@ -20,7 +21,7 @@ from sandi_sc._elements.rows import (
     build_table,
     imported_key,
     marker_means,
-    own_table,
+    recalled_table,
     users_columns,
     warn_of_dropped_results,
 )
@@ -67,9 +68,12 @@ def quantify(
     Results on an earlier table are dropped with a warning; your own `obs` columns stay for cells that have not changed.
     """
     images = get_images(sdata, image_key)
-    old = own_table(sdata)
+    old = recalled_table(sdata)
     if old is None and KEY in sdata.tables:
-        raise ValueError(f"The table {KEY!r} was not made by `quantify`, which will not replace it. Rename it.")
+        raise ValueError(
+            f"The table {KEY!r} has no record of `quantify` (concatenating tables drops it), so it will not be "
+            "replaced. Rename it; afterwards, pass its obs['reference_label'], if any, to `ss.tl.set_references`."
+        )
     is_kept = None if old is None else old.obs["image"].isin(set(sdata.images) - {image.key for image in images})
     kept = old[is_kept.to_numpy()] if old is not None and is_kept is not None and is_kept.any() else None
     in_table = [image.key for image in images] + ([] if kept is None else list(kept.obs["image"].unique()))
@@ -94,6 +98,7 @@ def quantify(
     listed = all_references(sdata)
     for field, (cells, _), frame in zip(fields, measured, frames, strict=True):
         if (own := listed["image"] == field.image.key).any():
+            listed.loc[own] = onto_grid(sdata, field.image, listed[own])
             listed.loc[own, "cell"] = rematch_references(listed[own], cells, frame.index)
     if len(listed):
         labels = listed.groupby("cell")["label"].last().reindex(table.obs_names)
@@ -102,6 +107,8 @@ def quantify(
     _report(table, [image for image, frame in zip(images, frames, strict=True) if frame.empty], listed, old)
     sdata.tables[KEY] = table
     set_waiting(sdata, None)
+    for image in images:
+        note_grid(sdata, image)
 
 
 def _markers(
@@ -229,13 +236,13 @@ def _joined(
 
 
 def _with_users_columns(obs: pd.DataFrame, positions: np.ndarray, old: AnnData) -> pd.DataFrame:
-    """Carry over what the user added to `obs`, for the cells that are where they were."""
+    """Carry over what the user added to `obs` or changed in it, for the cells that are where they were."""
     rows = old.obs_names.get_indexer(obs.index)
     is_same = (rows >= 0) & np.isclose(pixel_positions(old)[rows], positions).all(axis=1)
     carried: Mapping[str, pd.Series] = dict(users_columns(old).iloc[rows[is_same]].reindex(obs.index).items())
     for key, column in carried.items():
         if key in obs:
-            obs[key] = obs[key].astype(object).where(obs[key].notna(), column.astype(object))
+            obs[key] = column.astype(object).where(column.notna(), obs[key].astype(object))
         elif column.notna().any():
             obs[key] = column
     return obs

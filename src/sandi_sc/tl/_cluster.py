@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy.sparse import issparse
 from spatialdata import SpatialData
+from threadpoolctl import threadpool_limits
 
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
@@ -88,7 +89,9 @@ def cluster(
     mapped = np.sort(generator.permutation(mapped)[:max_cells])
     smallest = int(min_cluster_size or max(15, len(mapped) // 200))
     positions, labels = np.full((table.n_obs, 2), np.nan, np.float32), np.full(table.n_obs, NOISE)
-    positions[mapped] = _umap(features[mapped], n_neighbors, int(generator.integers(2**31)))
+    # Numba's first parallel call resets the number of OpenMP threads, which torch shares; this puts it back.
+    with threadpool_limits():
+        positions[mapped] = _umap(features[mapped], n_neighbors, int(generator.integers(2**31)))
     labels[mapped] = find_clusters(positions[mapped], smallest)
     if len(rest := np.setdiff1d(np.flatnonzero(is_measured.any(axis=1)), mapped)):
         positions[rest], labels[rest] = follow_neighbours(

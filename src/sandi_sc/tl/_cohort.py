@@ -11,6 +11,7 @@ from spatialdata import SpatialData
 from spatialdata.models import TableModel
 
 from sandi_sc._elements.cells import find_image, lies_on
+from sandi_sc._elements.grids import has_new_grid
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
 from sandi_sc._elements.rows import marker_means, pixel_size_of_rows
@@ -88,6 +89,8 @@ def place_rows(sdata: SpatialData, table: AnnData, image_key: ImageKey) -> list[
             image = find_image(sdata, region, list(images.values())) if is_chosen else None
         elif (image := images.get(key := table.obs["image"].iloc[rows[0]])) is None and image_key is None:
             raise KeyError(f"The table has cells of image {key!r}, which is not in this object. Run `ss.im.quantify`.")
+        if image is not None and is_ours(table) and has_new_grid(sdata, image):
+            raise ValueError(f"Image {image.key!r} has changed size since the table was made. Run `ss.im.quantify`.")
         if image is not None:
             placements.append(Placement(image, region, rows))
     if not placements:
@@ -145,7 +148,8 @@ def locate(
     located = Located(placements, names, centres, areas, means.astype(np.float32))
     chosen = sum(len(own.rows) for own in placements)
     if not located.usable.any():
-        raise ValueError("No cell has a value for every marker. Choose those that were imaged with `channels`.")
+        gaps = listing(np.array(names)[np.isnan(means[np.isfinite(areas)]).any(axis=0)])
+        raise ValueError(f"Every cell has NaN for one of the markers {gaps}. Train `embed` on `channels` without them.")
     if left_out := chosen - int(located.usable.sum()):
         warn(
             f"{left_out:,} of {chosen:,} cells have NaN for a marker, or are missing from their mask. Their embedding "

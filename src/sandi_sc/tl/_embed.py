@@ -20,7 +20,7 @@ from sandi_sc._nn.device import resolve_device
 from sandi_sc._phenotyping import paper, recipe_default, recipe_paper
 from sandi_sc._phenotyping.encoder import Encoder
 from sandi_sc.tl._cohort import Located, Placement, locate, place_rows
-from sandi_sc.tl._fitted import EMBEDDING, step_name, stored
+from sandi_sc.tl._fitted import EMBEDDING, record_of, step_name, stored
 
 if TYPE_CHECKING:
     from sandi_sc.tl._phenotyper import Phenotyper
@@ -66,7 +66,7 @@ def embed(
     device
         `"auto"`, `"cpu"`, `"cuda"`, `"cuda:1"` or `"mps"`.
     image_key
-        The images to embed; the cells of others get NaN.
+        The images to embed; the cells of others get NaN, unless the same `encoder` has embedded them.
 
     Returns
     -------
@@ -130,8 +130,18 @@ def apply_encoder(
     located = locate(sdata, table, placements, encoder.settings["channels"], needs_means=recipe == "default")
     cohort = located.cohort(encoder.settings["diameter"], batches)
     if recipe == "paper":
-        return _fields(table, cohort.rows, recipe_paper.encode(encoder, cohort, target), None, key)
-    return _fields(table, cohort.rows, *recipe_default.encode(encoder, cohort, target), key)
+        fields = _fields(table, cohort.rows, recipe_paper.encode(encoder, cohort, target), None, key)
+    else:
+        fields = _fields(table, cohort.rows, *recipe_default.encode(encoder, cohort, target), key)
+    earlier = (record_of(table, f"obsm/{key}") or {}).get("arrays", {})
+    if all(np.array_equal(array, earlier.get(name, ())) for name, array in encoder.arrays.items()):
+        # The other images' cells are in this space already.
+        others = np.setdiff1d(np.arange(table.n_obs), np.concatenate([own.rows for own in placements]))
+        for field, values in fields.items():
+            place, name = field.split("/")
+            if name in getattr(table, place):
+                values[others] = np.asarray(getattr(table, place)[name])[others]
+    return fields
 
 
 def record_embedding(
@@ -145,9 +155,11 @@ def record_embedding(
     """Write an embedding and its encoder to a table."""
     losses = {name: np.array((history or {}).get(name, []), float) for name in ("training", "validation")}
     fitted = {**stored(encoder.settings, encoder.arrays), "history": losses}
-    batch = [f"obs/{parameters['batch_key']}"] if parameters.get("batch_key") else []
+    reads = [f"obs/{parameters['batch_key']}"] if parameters.get("batch_key") else []
+    # Patches that were sized in µm are wrong once the pixel size is corrected.
+    reads += ["obs/area"] * (encoder.settings["diameter"]["µm"] is not None)
     parameters = {**parameters, "recipe": encoder.settings["recipe"]}
-    record_step(table, step_name("embed", key), parameters, fields, reads=batch, fitted=fitted)
+    record_step(table, step_name("embed", key), parameters, fields, reads=reads, fitted=fitted)
 
 
 def _fields(

@@ -104,7 +104,7 @@ def check_classes(classes: list[str]) -> None:
         found = f"all are {classes[0]!r}" if classes else "there are none"
         raise ValueError(
             f"Embedded reference cells of at least two phenotypes are needed, but {found}. Name some with "
-            "`ss.tl.set_references`; `ss.tl.suggest_references` picks good ones."
+            "`ss.tl.set_references`; `ss.tl.suggest_references` picks some. With a `Phenotyper`, run its `predict`."
         )
     if len(classes) > MOST_CLASSES:
         raise ValueError(f"The references have {len(classes):,} different names; the limit is {MOST_CLASSES}.")

@@ -9,7 +9,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.images import ImageKey, get_images
-from sandi_sc._elements.steps import check_writable
+from sandi_sc._elements.steps import check_writable, discard_step
 from sandi_sc._elements.table import get_table
 from sandi_sc._files import PathLike
 from sandi_sc._messages import listing
@@ -18,7 +18,7 @@ from sandi_sc._phenotyping.encoder import Encoder
 from sandi_sc._phenotyping.model import Classifier
 from sandi_sc.tl._classify import checked_limits, field_names, record_phenotypes
 from sandi_sc.tl._embed import apply_encoder, record_embedding
-from sandi_sc.tl._fitted import EMBEDDING, FORMAT, PHENOTYPE, get_embedded, record_of
+from sandi_sc.tl._fitted import EMBEDDING, FORMAT, PHENOTYPE, get_embedded, record_of, step_name
 
 Part = TypeVar("Part", Encoder, Classifier)
 _KIND = "phenotyper"
@@ -106,6 +106,7 @@ class Phenotyper:
         use_rep = EMBEDDING if key_added == PHENOTYPE else f"X_{key_added}"
         check_writable(table, [f"obsm/{use_rep}", *field_names(key_added).values()])
         fields = apply_encoder(sdata, table, self.encoder, batch_key, device, image_key, use_rep)
+        discard_step(table, step_name("classify", key_added))
         record_embedding(table, self.encoder, fields, {"batch_key": batch_key}, use_rep)
         embedded = get_embedded(table, use_rep)
         calls = self.classifier.predict(embedded.features, embedded.images)
