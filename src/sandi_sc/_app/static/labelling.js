@@ -273,7 +273,7 @@ export class LabellingScreen {
     const details = scores
       ? [
           scores.method,
-          "Suggested cells are the hard ones, so this is on the low side.",
+          "With a few dozen labels it can be ten points off.",
           ...scores.f1.map(([name, f1]) => `${name}: F1 ${f1.toFixed(2)}`),
         ]
       : ["Needs two labels each of two types."];

@@ -1,6 +1,8 @@
 // Colouring a cell's planes on a canvas.
 import { el, unpack } from "./dom.js";
 
+const THUMBNAIL = 200;
+
 const colorBytes = (hex) => Uint8Array.from(hex.match(/\w\w/g), (pair) => parseInt(pair, 16));
 
 /** Turn "#rrggbbaa" into one pixel of an ImageData. */
@@ -33,20 +35,20 @@ export function paint(canvas, picture, layers, { zoom = 1, outline = null } = {}
   context.clearRect(0, 0, canvas.width, canvas.height);
   context.drawImage(canvasOf(pixels), corner, corner, size, size);
   context.imageSmoothingQuality = size < picture.outlineSide ? "medium" : "low";
-  if (outline) context.drawImage(outlineLayer(picture, outline), corner, corner, size, size);
+  if (outline) context.drawImage(outlineLayer(picture, outline, canvas.width < THUMBNAIL), corner, corner, size, size);
 }
 
-/** Draw the outline once for each colour, with a shadow that keeps it visible on a cell of that colour. */
-function outlineLayer(picture, color) {
+/** Draw the outline once in each style: bold, or with a shadow that keeps it visible on a cell of its colour. */
+function outlineLayer(picture, color, isBold) {
   const { outline, outlineSide: side, drawn } = picture;
-  if (!drawn.has(color)) {
+  if (!drawn.has(color + isBold)) {
     const words = new Uint32Array(side * side);
     const [line, shadow] = [colorWord(`${color}ff`), colorWord(color === "#111111" ? "#ffffff50" : "#00000070")];
-    for (const at of outline) for (const step of [-side, -1, 1, side]) words[at + step] = shadow;
+    for (const at of outline) for (const step of [-side, -1, 1, side]) words[at + step] = isBold ? line : shadow;
     for (const at of outline) words[at] = line;
-    drawn.set(color, canvasOf(new ImageData(new Uint8ClampedArray(words.buffer), side)));
+    drawn.set(color + isBold, canvasOf(new ImageData(new Uint8ClampedArray(words.buffer), side)));
   }
-  return drawn.get(color);
+  return drawn.get(color + isBold);
 }
 
 function canvasOf(pixels) {
