@@ -91,7 +91,7 @@ def test_a_failed_cycle_leads_the_page(tmp_path):
 
 def test_a_question_that_no_longer_applies_costs_only_its_own_part(tmp_path):
     table = table_of({"a": scattered(np.random.default_rng(0), {"A": 9, "B": 9, "細胞": 9})})
-    ss.tl.compare_distances(table, ["A", "B"], "細胞")
+    ss.tl.compare_distances(table, ["A", "B"], "細胞", max_distance=100)
     table.obs["phenotype"] = table.obs["phenotype"].cat.rename_categories({"A": "C"})
     page = Page(SpatialData(tables={"theirs": table}), tmp_path / "page.html")
     assert page.texts["problems"].count("could not be made") == 1
@@ -112,3 +112,17 @@ def test_a_failure_leaves_the_earlier_page(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="end in .html"):
         ss.report(sdata, tmp_path / "cells.csv")
     assert [own.read_text() for own in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_the_page_measures_as_the_user_did(tmp_path):
+    table = table_of({"a": scattered(np.random.default_rng(0), {"A": 9, "B": 9})})
+    table.obs["core"] = np.where(np.arange(18) % 2, "left", "right")
+    ss.tl.neighborhood_enrichment(table, radius=150)
+    pyplot.close(ss.pl.enrichment(table).figure)
+    pictures = []
+    for library_key in ("image", "core"):
+        ss.tl.nearest_distance(table, "A", library_key=library_key)
+        page = Page(SpatialData(tables={"theirs": table}), tmp_path / "page.html")
+        pictures.append([own["src"] for tag, own in page.tags if tag == "img"][-1])
+    assert "cells within 150 µm" in page.texts["methods"]
+    assert pictures[0] != pictures[1]

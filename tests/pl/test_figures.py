@@ -125,3 +125,10 @@ def test_a_missing_step_is_named_and_leaves_no_empty_figure(name, message):
     with pytest.raises((KeyError, TypeError, ValueError), match=message):
         getattr(ss.pl, name)(sdata)
     assert not pyplot.get_fignums()
+
+
+def test_numbered_images_and_missing_groups_are_named():
+    table = table_of({number: scattered(np.random.default_rng(0), {"A": 5}) for number in (1, 2)})
+    table.obs["arm"] = np.where(np.arange(10) < 5, "a", None)
+    assert ss.pl.phenotypes(table, 2).get_title("left") == "2"
+    assert [text.get_text() for text in ss.pl.composition(table, "arm").get_yticklabels()] == ["a", "(no value)"]

@@ -77,6 +77,7 @@ def test_shapes_that_miss_every_cell_are_pointed_out(sdata):
         (("lost",), "coordinate system 'global'.*'slide1', 'slide2'"),
         (("nothing",), "no shapes 'nothing'"),
         (("zones", "fold"), "names 'fold'.*'Tumour'"),
+        ((None, "Tumour"), "no `shapes_key` says"),
         (("vague",), "name_key"),
         ((None,), "or both"),
     ],
@@ -88,3 +89,12 @@ def test_bad_input_is_named_and_changes_nothing(sdata, arguments, message):
     with pytest.raises((KeyError, ValueError), match=message):
         ss.tl.assign_regions(sdata, *arguments)
     assert not {"compartment", "excluded"} & set(sdata.tables["sandi"].obs)
+
+
+def test_exclusions_that_a_later_call_lifts_are_pointed_out(sdata):
+    add(sdata, "zones", [box(0, 0, 40, 80), box(40, 0, 80, 80)], name=["Fold", "Blur"])
+    ss.tl.assign_regions(sdata, "zones", exclude="Fold")
+    in_fold = sdata.tables["sandi"].obs["excluded"].sum()
+    with pytest.warns(ss.SandiWarning, match=f"^{in_fold} cells that were excluded"):
+        ss.tl.assign_regions(sdata, "zones", exclude="Blur")
+    ss.tl.assign_regions(sdata, "zones", exclude=["Fold", "Blur"])

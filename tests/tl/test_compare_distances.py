@@ -84,6 +84,7 @@ def test_patients_outrank_specimens_as_the_unit():
     assert len(ss.tl.compare_distances(table, GROUPS, "T", specimen_key="image")) == 5
 
 
+@pytest.mark.filterwarnings("ignore:The range of 250 µm is too wide")
 @pytest.mark.parametrize("n_specimens", [1, 5])
 def test_false_positives_stay_near_five_percent(n_specimens):
     p_values = np.array([pooled(table_of(cohort(n_specimens, seed)))["p_value"] for seed in range(100)])
@@ -121,7 +122,14 @@ def test_an_image_without_targets_is_named_and_the_table_still_saves(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("groups", "message"), [("AB", "two types"), (["A"], "two types"), (("A", ["A", "B"]), "Both")]
+    ("groups", "message"),
+    [
+        ("AB", "two types"),
+        (["A"], "two types"),
+        ({"A", "B"}, "in order"),
+        (None, "two types"),
+        (("A", ["A", "B"]), "Both"),
+    ],
 )
 def test_bad_groups_are_refused(groups, message):
     with pytest.raises(ValueError, match=message):
@@ -132,3 +140,18 @@ def test_groups_that_never_meet_are_refused():
     table = table_of({"a": ([[0, 0], [1, 1]], "AT"), "b": ([[0, 0], [1, 1]], "BT")})
     with pytest.raises(ValueError, match="nothing to compare"):
         pooled(table)
+
+
+def test_patients_passed_over_for_a_gap_are_pointed_out():
+    table = table_of(cohort(3))
+    table.obs["patient"] = np.where(table.obs["image"] == "s2", None, "p")
+    with pytest.warns(ss.SandiWarning, match="no 'patient'.*independent"):
+        assert pooled(table)["test"].endswith("n = 3")
+
+
+def test_a_range_that_the_field_cannot_show_is_pointed_out():
+    positions = [[50, 50], [50, 60], [50, 40], [70, 50], [0, 0], [100, 100], [76, 50], [50, 23]]
+    table = table_of({"s": (positions, [*"TABBxxBA"])})
+    with pytest.warns(ss.SandiWarning, match="too wide.*only up to 50 µm"):
+        pooled(table)
+    assert pooled(table, max_distance=50)["mean_first"] == pytest.approx(30)

@@ -104,3 +104,14 @@ def test_densities_are_not_compared_in_pixels(table):
     table.uns["sandi"]["unit"] = "px"
     with pytest.raises(ValueError, match="set_pixel_size"):
         ss.tl.compare_composition(table, "arm", value="density")
+
+
+def test_false_detections_are_left_out_whichever_column_names_the_types():
+    table = table_of({"a": (np.random.default_rng(0).random((4, 2)), ["T", "B", "Background", "background"])})
+    table.obs["lineage"] = "lymphocyte"
+    assert ss.tl.composition(table, cluster_key="lineage")["count"].tolist() == [2]
+
+
+def test_groups_to_compare_are_in_one_column(table):
+    with pytest.raises(TypeError, match="one column"):
+        ss.tl.compare_composition(table, ["arm", "image"])

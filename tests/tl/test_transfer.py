@@ -117,3 +117,22 @@ def test_the_targets_own_columns_are_never_replaced():
     with pytest.raises(ValueError, match="'true_type'.*`prefix`"):
         ss.tl.transfer(sdata, keys=("area", "true_type"))
     assert sdata.tables["table"].obs.equals(before)
+
+
+@pytest.mark.parametrize("resolution", ["cells", "spots"])
+def test_earlier_columns_stay_until_the_matching_changes(resolution, tmp_path):
+    sdata = simulated(resolution)
+    sdata.tables["sandi"].obs["phenotype"] = "cell"
+    ss.tl.transfer(sdata)
+    ss.io.write(sdata, tmp_path / "store.zarr")
+    sdata = ss.io.read(tmp_path / "store.zarr")
+    ours, table = sdata.tables["sandi"], sdata.tables["table"]
+    ss.tl.transfer(sdata, keys="area")
+    ss.tl.transfer(sdata, keys="area", prefix="image_")
+    assert {"phenotype", "area", "image_area"} <= set(table.obs)
+    assert ("phenotype_composition" in table.obsm) == (resolution == "spots")
+
+    ours.obs["phenotype"] = np.where(np.arange(ours.n_obs) % 2, "cell", "Background")
+    with pytest.warns(ss.SandiWarning, match="'transfer.image_area'.* dropped"):
+        ss.tl.transfer(sdata, keys="area", cluster_key="true_type")
+    assert {"phenotype", "area", "image_area"} & set(table.obs) == {"area"}

@@ -44,7 +44,7 @@ def describe_space(section: Section, population: Population | None, table_key: s
             caption = "Red pairs are neighbours more often than if types were shuffled within each image."
             section.draw(caption, partial(pl.enrichment, frame))
     for name, options in measured_distances(table).items():
-        boxes = {option: options[option] for option in ("to", "unit", "cluster_key")}
+        boxes = {option: options[option] for option in ("to", "unit", "cluster_key", "library_key")}
         plot = partial(pl.distances, population.data, **boxes, table_key=table_key)
         section.draw(f"{name}: quartiles, and whiskers at 5% and 95%, as seen in the images.", plot)
     for question in asked_comparisons(table).values():
@@ -54,7 +54,7 @@ def describe_space(section: Section, population: Population | None, table_key: s
 
 def has_correlations(population: Population) -> bool:
     """Tell whether there are enough specimens to correlate types over."""
-    return len(population.specimens(None)[1].categories) >= FEWEST_TO_CORRELATE
+    return len(population.specimens(population.usual_specimen_key()[0])[1].categories) >= FEWEST_TO_CORRELATE
 
 
 def enrichment_options(population: Population) -> dict[str, Any]:
@@ -81,5 +81,4 @@ def _describe_comparison(section: Section, sdata: SpatialData, question: dict[st
     section.draw(caption, partial(pl.distances, sdata, **cells, **asked))
     caption = f"First: {first}. Second: {second}. Range: {comparison.horizon:g} {unit}."
     section.tabulate(caption, frame.loc[:, :"test"].reset_index(allow_duplicates=True))
-    if comparison.left_out:
-        section.problems.append(f"{listing(comparison.left_out)} lack {first}, {second} or {comparison.to} to compare.")
+    section.problems += comparison.doubts()

@@ -66,6 +66,11 @@ class Sightings:
         means = distances[0] + beyond @ np.diff(distances, append=self.horizon)
         return np.append(means, 1 - beyond[:, -1])
 
+    def unseen(self) -> np.ndarray:
+        """Give the part of each group's mean that lies beyond the farthest that any cell sees, and so is a guess."""
+        distances, beyond = self.curves()
+        return beyond[:, -1] * (self.horizon - distances[-1])
+
     def shuffled_differences(self, n_permutations: int, rng: np.random.Generator) -> np.ndarray:
         """Give the difference of means after dealing the groups out anew, among cells equally far from the edge."""
         n_strata = int(np.clip(len(self.reach) // _CELLS_A_STRATUM, 1, _MOST_STRATA))
@@ -84,6 +89,11 @@ class Sightings:
 def summarize(images: Sequence[Sightings]) -> np.ndarray:
     """Average `summary` over a specimen's images. Both groups get the same weights, so only like meets like."""
     return np.average([image.summary() for image in images], axis=0, weights=[image.weight for image in images])
+
+
+def unseen_part(images: Sequence[Sightings]) -> np.ndarray:
+    """Average `unseen` over a specimen's images, as `summarize` does the means."""
+    return np.average([image.unseen() for image in images], axis=0, weights=[image.weight for image in images])
 
 
 def share_within(images: Sequence[Sightings], distances: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ def composition(
     colors = colors_of(get_table(data, table_key), cluster_key, names)
     if keys := list(frame.columns[: frame.columns.get_loc(cluster_key)]):
         values = by_type(frame, keys, value).fillna(0)
-        labels = [", ".join(map(str, own)) for own in values.index.to_frame().to_numpy()]
+        groups = values.index.to_frame().astype(object)
+        labels = [", ".join(map(str, own)) for own in groups.where(groups.notna(), "(no value)").to_numpy()]
         height = max(min(0.24 * len(labels) + 0.9, 14), legend_height(names))
         ax = get_axes(ax, 5 + text_width(labels) + legend_width(names), height)
         for name, starts in (values.cumsum(axis=1) - values).items():

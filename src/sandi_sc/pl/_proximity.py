@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from scipy.ndimage import gaussian_filter1d
 from spatialdata import SpatialData
 
-import sandi_sc as ss
 from sandi_sc._elements.colors import PALETTE, colors_of
 from sandi_sc._messages import listing
 from sandi_sc._spatial.proximity import share_within, summarize
@@ -17,6 +16,7 @@ from sandi_sc.pl._canvas import SMALL, get_axes, plain, set_names, set_title, te
 from sandi_sc.pl._heatmap import DIVERGING, draw_heatmap, written
 from sandi_sc.tl._compare_distances import Comparison, open_comparison
 from sandi_sc.tl._nearest_distance import distances_to
+from sandi_sc.tl._neighborhood_enrichment import enrichment_frame
 from sandi_sc.tl._population import Population, Types, as_names, check_length, open_population
 
 _STEPS = 500
@@ -59,7 +59,8 @@ def enrichment(
 
     They are those of all images pooled, or of `image_key`.
     """
-    frame = data if isinstance(data, pd.DataFrame) else ss.tl.neighborhood_enrichment(data)
+    # Not the public function, whose record would replace the graph that the user chose for the report.
+    frame = data if isinstance(data, pd.DataFrame) else enrichment_frame(open_population(data, "phenotype", None, None))
     if frame.empty or not {"image", "type", "neighbor", "zscore"} <= set(frame):
         raise ValueError("This figure takes the result of `ss.tl.neighborhood_enrichment`.")
     key = frame["image"].iloc[0] if image_key is None else image_key

@@ -112,7 +112,7 @@ def phenotypes(
         The part to show, as `(left, top, right, bottom)` in pixels; in a table made elsewhere, in its own unit.
     """
     population = open_population(data, cluster_key, library_key, table_key)
-    key = next(iter(population.images)) if image_key is None else image_key
+    key = next(iter(population.images)) if image_key is None else str(image_key)
     if key not in population.images:
         raise KeyError(f"The table has no cells in {key!r}; its images are {listing(population.images)}.")
     table, rows = population.table, population.images[key]

@@ -48,8 +48,8 @@ def assign_regions(
         The shapes element with the compartments, or several; `None` if there are only areas to exclude. Where shapes
         overlap, the smallest wins.
     exclude
-        Names among those shapes, such as `"fold"`, or keys of whole shapes elements. `None` leaves earlier exclusions
-        as they are, and `[]` lifts them.
+        Names among those shapes, such as `"fold"`, or keys of whole shapes elements. They replace the earlier
+        exclusions in the images that the shapes apply to. `None` leaves those as they are, and `[]` lifts them.
     name_key
         The shapes' column with their names. By default one such as `name` or QuPath's `classification`, or the only
         column of text. Shapes without a name take their element's key.
@@ -73,9 +73,9 @@ def assign_regions(
     names = {key: _shape_names(sdata.shapes[key], key, name_key) for key in keys}
     known = {name for own in names.values() for name in own}
     if unknown := [name for name in banned if name not in known and name not in sdata.shapes]:
+        named = f"the shapes are named {listing(sorted(known), 20)}" if keys else "no `shapes_key` says where to look"
         raise KeyError(
-            f"`exclude` names {listing(unknown)}, but the shapes are named {listing(sorted(known), 20)}, and the "
-            f"shapes elements are {listing(sdata.shapes)}."
+            f"`exclude` names {listing(unknown)}, but {named}, and the shapes elements are {listing(sdata.shapes)}."
         )
     names |= {key: np.full(len(sdata.shapes[key]), key, object) for key in banned if key not in known | set(keys)}
 
@@ -90,6 +90,8 @@ def assign_regions(
         # Writing the column drops what counted on it, so it is done only when there is news.
         if (excluded != before).any() or (banned and "excluded" not in table.obs):
             record_step(table, "exclude_regions", {"exclude": banned}, {"obs/excluded": excluded})
+        if banned and (lifted := int((before & ~excluded).sum())):
+            warn(f"{lifted:,} cells that were excluded now count again. To keep them out, exclude all areas at once.")
 
 
 def _compartments(table: AnnData, key: str, hits: Sequence[_Hits]) -> pd.Series:

@@ -1,7 +1,7 @@
 """Which of two types lies nearer to a third."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Sequence, Set, Sized
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +15,15 @@ from sandi_sc._elements.steps import record_step, steps
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.distances import clearances
 from sandi_sc._spatial.inference import mean_against_zero
-from sandi_sc._spatial.proximity import Sightings, permutation_p, summarize
+from sandi_sc._spatial.proximity import Sightings, permutation_p, summarize, unseen_part
 from sandi_sc.tl._nearest_distance import distances_to
 from sandi_sc.tl._population import Population, Types, as_names, check_count, check_length, open_population, pooled_name
 
 _STEP = "compare_distances."
 # The farthest reach of signals between cells, in µm, as the SANDI paper takes it.
 _USUAL_RANGE = 250.0
+# The share of a mean distance that may be guessed before the user is told.
+_MOST_UNSEEN = 0.1
 _SUMMARY = ["mean_first", "mean_second", "within_first", "within_second"]
 
 
@@ -36,6 +38,25 @@ class Comparison:
     specimen_key: str
     specimens: dict[str, list[Sightings]]
     left_out: list[str]
+
+    def doubts(self) -> list[str]:
+        """Say what the reader of the result must know: images left out, and fields too small for the range."""
+        doubts = []
+        if self.left_out:
+            names = listing([*self.groups, self.to])
+            doubts.append(f"The images {listing(self.left_out)} were left out, as they lack one of {names}.")
+        unseen = np.mean([unseen_part(images) for images in self.specimens.values()], axis=0)
+        means = np.mean([summarize(images)[:2] for images in self.specimens.values()], axis=0)
+        if (unseen > _MOST_UNSEEN * means).any():
+            sight = min(
+                own.curves()[0][-1] for images in self.specimens.values() for own in images if own.unseen().any()
+            )
+            doubts.append(
+                f"The range of {self.horizon:g} {self.unit} is too wide for these fields: in one, the distances to "
+                f"{self.to!r} are known only up to {sight:.3g} {self.unit}. The rest count as out of range, which "
+                "inflates the means and their difference. Lower `max_distance`."
+            )
+        return doubts
 
 
 def compare_distances(
@@ -64,7 +85,8 @@ def compare_distances(
     to
         The target type, or several.
     max_distance
-        The range; 250 µm by default. In pixels, the default is the largest distance found.
+        The range; 250 µm by default. In pixels, the default is the largest distance found. It warns if the fields are
+        too small for the range.
     specimen_key
         The column that tells independent samples apart; by default `patient`, or else `specimen`, or else the image.
     n_permutations
@@ -87,8 +109,8 @@ def compare_distances(
     population = open_population(data, cluster_key, library_key, table_key)
     comparison = open_comparison(population, groups, to, max_distance, specimen_key, unit)
     frame = comparison_frame(comparison, n_permutations, np.random.default_rng(rng))
-    if comparison.left_out:
-        warn(f"The images {listing(comparison.left_out)} were left out, as they lack a group or a target.")
+    for doubt in comparison.doubts():
+        warn(doubt)
     question = {
         "groups": [as_names(group) for group in groups],
         "to": as_names(to),
@@ -124,8 +146,8 @@ def open_comparison(
 ) -> Comparison:
     """Measure how far the cells of two groups are from a target, and how far they can see."""
     check_length("max_distance", max_distance)
-    if isinstance(groups, str) or len(groups) != 2:
-        raise ValueError(f"`groups` is {groups!r}; it must be two types, or two lists of types.")
+    if isinstance(groups, str | Set) or not isinstance(groups, Sized) or len(groups) != 2:
+        raise ValueError(f"`groups` is {groups!r}; it must be two types, or two lists of types, in order.")
     first, second = (population.of_types(group, "groups") for group in groups)
     if shared := set(as_names(groups[0])) & set(as_names(groups[1])):
         raise ValueError(f"Both `groups` hold {listing(sorted(shared))}.")

@@ -122,6 +122,8 @@ def compare_composition(
     """
     population = open_population(data, cluster_key, library_key, table_key)
     specimen_key, _ = population.specimens(specimen_key)
+    if not isinstance(groupby, str):
+        raise TypeError(f"`groupby` is {groupby!r}; it must be the name of one column of obs.")
     if groupby == specimen_key:
         raise ValueError(f"`groupby` is {groupby!r}, which names the specimens themselves. Choose groups of them.")
     values = _abundances(population, [groupby, specimen_key], value, unit)
@@ -133,7 +135,8 @@ def compare_composition(
         in_all = appearances.index[appearances == len(groups)]
         groups = {name: own.loc[in_all] for name, own in groups.items()}
     if small := [name for name, own in groups.items() if len(own) < 2]:
-        needed = "that lie in every group, as some lie in several" if is_paired else f"in {listing(small)}"
+        paired = f"that lie in every group ({listing(groups)}), as some lie in several"
+        needed = paired if is_paired else f"in {listing(small)}"
         raise ValueError(f"A comparison takes at least 2 values of obs[{specimen_key!r}] {needed}.")
     if is_paired and len(in_all) < len(appearances):
         warn(f"{listing(appearances.index.difference(in_all))} were left out of the paired test: they lack a group.")

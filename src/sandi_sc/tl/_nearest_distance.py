@@ -62,6 +62,7 @@ def nearest_distance(
     if not is_target.any():
         warn(f"No cell that counts is of the type {listing(names)}, so every distance is NaN.")
     parameters = {"to": names, "max_distance": max_distance, "unit": unit, "cluster_key": cluster_key}
+    parameters["library_key"] = population.library_key
     reads = [f"obs/{cluster_key}", f"obs/{population.library_key}", "obs/excluded", "obsm/spatial"]
     record_step(population.table, _STEP + key, parameters, {f"obs/{key}": distances}, reads=reads)
 

@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from sandi_sc._elements.names import unique_name
 from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.places import places_of, spaces_of
 from sandi_sc._elements.table import PIXEL_POSITIONS, UNASSIGNED, counted_cells, get_table, obs_column
-from sandi_sc._messages import check_choice, listing
+from sandi_sc._messages import check_choice, listing, warn
 
 Types = str | Iterable[str]
 
@@ -92,11 +93,21 @@ class Population:
 
     def specimens(self, specimen_key: str | None) -> tuple[str, pd.Categorical]:
         """Give the column that tells independent samples apart, and its values."""
-        obs = self.table.obs
         if specimen_key is None:
-            usual = [key for name in ("patient", "specimen") for key in obs if str(key).lower() == name]
-            specimen_key = next((key for key in usual if obs[key].notna().all()), self.library_key)
+            specimen_key, with_gaps = self.usual_specimen_key()
+            if with_gaps:
+                warn(
+                    f"Some cells have no {listing(with_gaps)}, so each {specimen_key!r} counts as an independent "
+                    "sample. Fill the gaps, or choose with `specimen_key`."
+                )
         return specimen_key, complete_column(self.table, specimen_key, "specimen_key")
+
+    def usual_specimen_key(self) -> tuple[str, list[str]]:
+        """Give the default column of specimens, and those that would outrank it if they had no gaps."""
+        obs = self.table.obs
+        usual = [key for name in ("patient", "specimen") for key in obs if str(key).lower() == name]
+        with_gaps = list(takewhile(lambda key: obs[key].hasnans, usual))
+        return [*usual, self.library_key][len(with_gaps)], with_gaps
 
 
 def open_population(
@@ -107,12 +118,17 @@ def open_population(
     types = type_column(table, cluster_key)
     library_key = library_key or _image_column(table)
     images = complete_column(table, library_key, "library_key")
-    if not (counted := counted_cells(table, cluster_key)).any():
+    if not (counted := real_cells(table, cluster_key)).any():
         raise ValueError("Every cell is excluded or background, so there is nothing to count.")
     rows = pd.Series(images).groupby(images, observed=True).indices
     return Population(
         data, table, cluster_key, library_key, types, {key: rows[key] for key in images.categories}, counted
     )
+
+
+def real_cells(table: AnnData, cluster_key: str) -> np.ndarray:
+    """Mask the cells that count. One whose phenotype is background is no cell, whichever column names the types."""
+    return counted_cells(table, cluster_key) & counted_cells(table)
 
 
 def type_column(table: AnnData, key: str, option: str = "cluster_key") -> pd.Categorical:

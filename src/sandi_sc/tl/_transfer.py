@@ -21,11 +21,11 @@ from sandi_sc._elements.places import (
     places_of,
     spaces_of,
 )
-from sandi_sc._elements.steps import record_step, written_fields
-from sandi_sc._elements.table import UNASSIGNED, counted_cells, get_table, obs_column, storable
+from sandi_sc._elements.steps import check_writable, discard_step, record_step, written_fields
+from sandi_sc._elements.table import UNASSIGNED, get_table, obs_column, storable
 from sandi_sc._messages import check_choice, listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, is_aligned, pair_cells
-from sandi_sc.tl._population import as_names, check_length, type_column, unassigned_for_gaps
+from sandi_sc.tl._population import as_names, check_length, real_cells, type_column, unassigned_for_gaps
 
 _CELLS_IN_A_SPOT = 2
 
@@ -77,6 +77,8 @@ def transfer(
     - For cells, `obs["sandi_cell"]`: the name of the paired cell.
     - For spots, `obs["sandi_n_cells"]`, and `obsm["<key>_composition"]` with each type's share, in the order of
       `uns["<key>_composition"]`.
+
+    Columns of earlier calls stay, unless the matching has changed.
     """
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This step needs a SpatialData object with both tables, not {type(sdata).__name__}.")
@@ -100,7 +102,7 @@ def transfer(
         raise ValueError("`max_distance` is for pairing cells, but the target's rows are spots. See `mode`.")
     found = [_paired(own, max_distance) if mode == "cells" else _contained(sdata, target, own) for own in overlays]
     theirs, ours = np.hstack(found)
-    is_counted = counted_cells(source, cluster_key)[ours]
+    is_counted = real_cells(source, cluster_key)[ours]
     theirs, ours = theirs[is_counted], ours[is_counted]
     if not len(ours):
         raise ValueError(f"No cell lies on a row of {target_key!r}. Check the transformations that align the two.")
@@ -109,20 +111,32 @@ def transfer(
     ):
         warn(f"The cells coincide with those of {listing(astray)} no better than by chance. Align the two first.")
 
-    fields: dict[str, Any] = {}
     if mode == "cells":
         names = pd.Series(source.obs_names[ours], target.obs_names[theirs], object)
-        fields["obs/sandi_cell"] = storable(names.reindex(target.obs_names))
+        link, matching = "sandi_cell", storable(names.reindex(target.obs_names))
     else:
-        fields["obs/sandi_n_cells"] = np.bincount(theirs, minlength=target.n_obs)
+        link, matching = "sandi_n_cells", pd.Series(np.bincount(theirs, minlength=target.n_obs), target.obs_names)
+    copies = {}
     for key, column in columns.items():
         if isinstance(column, pd.Categorical):
-            fields |= _types(source, key, prefix + key, column[ours], theirs, target.n_obs, mode)
+            copies[prefix + key] = _types(source, key, prefix + key, column[ours], theirs, target.n_obs, mode)
         else:
-            fields[f"obs/{prefix}{key}"] = (
-                pd.Series(column[ours]).groupby(theirs).mean().reindex(range(target.n_obs)).to_numpy()
-            )
-    record_step(target, "transfer", {"keys": list(columns), "mode": mode, "max_distance": max_distance}, fields)
+            means = pd.Series(column[ours]).groupby(theirs).mean().reindex(range(target.n_obs))
+            copies[prefix + key] = {f"obs/{prefix}{key}": means.to_numpy()}
+    _record(target, link, matching, copies, {"mode": mode, "max_distance": max_distance})
+
+
+def _record(
+    target: AnnData, link: str, matching: pd.Series, copies: dict[str, dict[str, Any]], parameters: dict[str, Any]
+) -> None:
+    """Write each copy as a step of its own, which lasts as long as the matching in `obs[link]` does."""
+    check_writable(target, [f"obs/{link}", *(field for fields in copies.values() for field in fields)])
+    for name in copies:
+        discard_step(target, f"transfer.{name}")
+    if link not in target.obs or not target.obs[link].astype(object).equals(matching.astype(object)):
+        record_step(target, "transfer", {"mode": parameters["mode"]}, {f"obs/{link}": matching})
+    for name, fields in copies.items():
+        record_step(target, f"transfer.{name}", parameters, fields, reads=[f"obs/{link}"])
 
 
 def _column(table: AnnData, key: str) -> pd.Categorical | np.ndarray:
