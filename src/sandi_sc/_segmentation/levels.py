@@ -78,8 +78,10 @@ def _full_scale(blocks: np.ndarray, zero: float) -> float:
     means, darkest = blocks.mean(0), blocks.min(0)
     # This difference cancels any gradient across a block, and has the standard deviation of one pixel's noise.
     twist = (blocks[0] - blocks[1] - blocks[2] + blocks[3]) / 2
-    # Where counts are sparse, most differences are zero and their median says nothing.
-    noise = 1.4826 * np.median(np.abs(twist)) or twist.std()
+    noise = 1.4826 * np.median(np.abs(twist))
+    # Stray counts leave most differences zero, as cells on a blank ground do, but they hardly ever fill a block.
+    if not noise and np.count_nonzero(darkest > np.median(means)) < 0.05 * np.count_nonzero(twist):
+        noise = twist.std()
     # A hot pixel does not lift a block's darkest value.
     signal = means[darkest > np.median(means) + 5 * noise]
     bright = max(np.percentile(means, 99.7), np.percentile(signal, 80) if len(signal) >= 4 else zero)
