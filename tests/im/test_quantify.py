@@ -195,3 +195,11 @@ def test_edits_to_imported_columns_stay_until_new_points_come():
     assert sdata["sandi"].obs["type"].isna().all()
     ss.im.quantify(sdata)
     assert list(sdata["sandi"].obs["type"].dropna()) == ["c", "c"]
+
+
+def test_a_users_own_phenotype_column_stays():
+    sdata = by_hand(PIXELS, squares())
+    ss.im.quantify(sdata)
+    sdata["sandi"].obs["phenotype"] = "mine"
+    ss.im.quantify(sdata)
+    assert set(sdata["sandi"].obs["phenotype"]) == {"mine"}

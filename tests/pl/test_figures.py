@@ -132,3 +132,10 @@ def test_numbered_images_and_missing_groups_are_named():
     table.obs["arm"] = np.where(np.arange(10) < 5, "a", None)
     assert ss.pl.phenotypes(table, 2).get_title("left") == "2"
     assert [text.get_text() for text in ss.pl.composition(table, "arm").get_yticklabels()] == ["a", "(no value)"]
+
+
+def test_reordering_the_categories_changes_no_colour():
+    table = table_of({"a": ([[0, 0], [1, 1]], "AB")})
+    before = legend_of(ss.pl.phenotypes(table))
+    table.obs["phenotype"] = table.obs["phenotype"].cat.reorder_categories(["B", "A"])
+    assert legend_of(ss.pl.phenotypes(table)) == before

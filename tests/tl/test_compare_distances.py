@@ -84,7 +84,7 @@ def test_patients_outrank_specimens_as_the_unit():
     assert len(ss.tl.compare_distances(table, GROUPS, "T", specimen_key="image")) == 5
 
 
-@pytest.mark.filterwarnings("ignore:The range of 250 µm is too wide")
+@pytest.mark.filterwarnings("ignore:The range of .* is too wide")
 @pytest.mark.parametrize("n_specimens", [1, 5])
 def test_false_positives_stay_near_five_percent(n_specimens):
     p_values = np.array([pooled(table_of(cohort(n_specimens, seed)))["p_value"] for seed in range(100)])
@@ -153,5 +153,12 @@ def test_a_range_that_the_field_cannot_show_is_pointed_out():
     positions = [[50, 50], [50, 60], [50, 40], [70, 50], [0, 0], [100, 100], [76, 50], [50, 23]]
     table = table_of({"s": (positions, [*"TABBxxBA"])})
     with pytest.warns(ss.SandiWarning, match="too wide.*only up to 50 µm"):
-        pooled(table)
+        pooled(table, max_distance=250)
     assert pooled(table, max_distance=50)["mean_first"] == pytest.approx(30)
+
+
+def test_the_default_range_is_no_wider_than_the_fields_can_show():
+    rng = np.random.default_rng(0)
+    table = table_of({f"s{index}": scattered(rng, {"A": 60, "B": 60, "T": 12}, side=80) for index in range(6)})
+    result = pooled(table)
+    assert 30 < result["max_distance"] <= 40 and abs(result["difference"]) < 3

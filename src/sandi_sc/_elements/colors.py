@@ -33,13 +33,18 @@ def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, 
     categories = [str(name) for name in column.cat.categories] if is_categorical else []
     stored = table.uns.get(KEY, {}).get("colors", {"names": [], "values": []})
     known = {str(name): str(color) for name, color in zip(stored["names"], stored["values"], strict=True)}
-    if len(chosen := table.uns.get(f"{key}_colors", ())) == len(categories):
-        known |= {name: to_hex(color) for name, color in zip(categories, chosen, strict=True)}
+    chosen = [to_hex(color) for color in table.uns.get(f"{key}_colors", ())]
+    # The list that was last written is no choice of the user's, though the categories may have been reordered since.
+    if len(chosen) == len(categories) and chosen != list(stored.get("written", {}).get(key, ())):
+        known |= dict(zip(categories, chosen, strict=True))
     wanted = [str(name) for name in names] or categories
     _extend(known, categories + wanted)
-    set_entry(table, "colors", {"names": np.array(list(known), str), "values": np.array(list(known.values()), str)})
+    written = dict(stored.get("written", {}))
     if categories:
-        table.uns[f"{key}_colors"] = np.array([known[name] for name in categories])
+        written[key] = np.array([known[name] for name in categories])
+        table.uns[f"{key}_colors"] = written[key].copy()
+    remembered = {"names": np.array(list(known), str), "values": np.array(list(known.values()), str)}
+    set_entry(table, "colors", {**remembered, "written": written})
     return {name: known[name] for name in wanted}
 
 

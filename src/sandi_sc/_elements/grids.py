@@ -17,7 +17,7 @@ def note_grid(sdata: SpatialData, image: Image) -> None:
 def has_new_grid(sdata: SpatialData, image: Image) -> bool:
     """Tell whether the image has another shape now. A new transformation alone moves its cells along with it."""
     noted = get_notes(sdata, image.key).get("measured_on")
-    return bool(noted) and noted["shape"] != list(image.shape)
+    return noted is not None and noted["shape"] != list(image.shape)
 
 
 def onto_grid(sdata: SpatialData, image: Image, listed: pd.DataFrame) -> pd.DataFrame:

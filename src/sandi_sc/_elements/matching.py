@@ -45,7 +45,7 @@ class PlacedCells:
 
 
 def _is_on(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    return ((positions >= 0) & (positions <= np.add(shape, 0.5))).all(axis=1)
+    return np.asarray(((positions >= 0) & (positions <= np.add(shape, 0.5))).all(axis=1))
 
 
 def closest_only(rows: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -12,18 +12,17 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.notes import KEY, get_shared, set_shared
 from sandi_sc._elements.steps import drop_dependents, set_entry
-from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours, pixel_positions, storable
+from sandi_sc._elements.table import PIXEL_POSITIONS, REFERENCE_COLUMNS, is_ours, pixel_positions, storable
 
 PERSON = "user"
 # What a step names in `reads` if it learns from the references.
 REFERENCES = "obs/reference_label"
 _DTYPES = {"cell": object, "image": object, "y": float, "x": float, "label": object}
-_COLUMNS = ("reference_label", "reference_source", "is_reference")
 
 
 def get_references(table: AnnData) -> pd.DataFrame:
     """Give `label` and `source` for every row of the table; both are missing where a cell is no reference."""
-    obs = table.obs.reindex(columns=list(_COLUMNS[:2])).astype(object)
+    obs = table.obs.reindex(columns=list(REFERENCE_COLUMNS[:2])).astype(object)
     label = obs["reference_label"]
     source = obs["reference_source"].where(obs["reference_source"].notna(), PERSON).where(label.notna())
     return pd.DataFrame({"label": label, "source": source})
@@ -34,7 +33,7 @@ def put_references(table: AnnData, references: pd.DataFrame, listed: pd.DataFram
 
     `listed` replaces the list of people's references; an empty one forgets those that are not in the table.
     """
-    clashes = [key for key in _COLUMNS if key in table.obs]
+    clashes = [key for key in REFERENCE_COLUMNS if key in table.obs]
     if clashes and not is_ours(table) and "references" not in table.uns.get(KEY, {}):
         raise ValueError(f"The table already has obs[{clashes[0]!r}], which sandi_sc will not replace. Rename it.")
     changed = not np.array_equal(

@@ -14,7 +14,7 @@ from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.notes import KEY, get_notes, get_shared
 from sandi_sc._elements.references import all_references, get_references, put_references, set_waiting
 from sandi_sc._elements.steps import drop_dependents, set_entry, steps, written_fields
-from sandi_sc._elements.table import OWN_COLUMNS, PIXEL_POSITIONS, is_ours, storable
+from sandi_sc._elements.table import MEASURED_COLUMNS, OWN_COLUMNS, PIXEL_POSITIONS, is_ours, storable
 from sandi_sc._messages import listing, warn
 
 
@@ -141,7 +141,7 @@ def pixel_size_of_rows(sdata: SpatialData, table: AnnData) -> np.ndarray:
 def users_columns(table: AnnData) -> pd.DataFrame:
     """Give the columns of obs that none of our steps wrote."""
     ours = written_fields(table)
-    return table.obs[[key for key in table.obs if key not in OWN_COLUMNS and f"obs/{key}" not in ours]]
+    return table.obs[[key for key in table.obs if key not in MEASURED_COLUMNS and f"obs/{key}" not in ours]]
 
 
 def warn_of_dropped_results(table: AnnData) -> None:

@@ -14,10 +14,9 @@ from anndata import AnnData
 import sandi_sc
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.notes import KEY
-from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours
+from sandi_sc._elements.table import PIXEL_POSITIONS, REFERENCE_COLUMNS, is_ours
 from sandi_sc._messages import listing, warn
 
-_REFERENCE_COLUMNS = ("is_reference", "reference_label", "reference_source")
 # What scanpy and squidpy keep in `uns` about a column of `obs`.
 _SUMMARIES = (
     *("{}_colors", "dendrogram_{}", "{}_nhood_enrichment", "{}_co_occurrence", "{}_interactions"),
@@ -55,7 +54,7 @@ def check_writable(table: AnnData, fields: Iterable[str]) -> None:
         if key != legal_key(key):
             raise ValueError(f"{key!r} cannot be stored as a key. Use letters, digits and `_-.`: {legal_key(key)!r}.")
         present = [name for name in getattr(table, place) if str(name).lower() == key.lower()]
-        if key.lower() in _REFERENCE_COLUMNS:
+        if key.lower() in REFERENCE_COLUMNS:
             raise ValueError(f"obs[{key!r}] is kept for the references. Choose another name with `key_added`.")
         # In our own table, arrays such as a UMAP are results whoever made them; columns may be the user's work.
         is_result = field in ours or (is_ours(table) and place != "obs" and key not in ("spatial", PIXEL_POSITIONS))

@@ -17,11 +17,19 @@ UNASSIGNED = "Unassigned"
 # The phenotype of false detections, in any letter case.
 BACKGROUND = "background"
 
-# Columns that our steps write to obs, which an imported column may therefore not take.
+REFERENCE_COLUMNS = ("reference_label", "reference_source", "is_reference")
+# The columns of obs that `quantify` fills, and all that our steps write, which an imported column may not take.
+MEASURED_COLUMNS = ("specimen", "image", "region", "instance_id", "area", "complete", *REFERENCE_COLUMNS)
 OWN_COLUMNS = (
-    *("specimen", "image", "region", "instance_id", "area", "complete", "phenotype", "is_reference"),
-    *("reference_label", "reference_source", "uncertainty", "novelty", "gate", "cluster"),
-    *("doubtful", "excluded", "sharpness"),
+    *MEASURED_COLUMNS,
+    "phenotype",
+    "uncertainty",
+    "novelty",
+    "doubtful",
+    "sharpness",
+    "gate",
+    "cluster",
+    "excluded",
 )
 
 Cells: TypeAlias = Iterable[str] | np.ndarray | pd.Series
@@ -91,11 +99,19 @@ def cell_mask(table: AnnData, cells: Cells | None, option: str) -> np.ndarray:
     return mask
 
 
+def included_cells(table: AnnData) -> np.ndarray:
+    """Mask the cells that lie in no excluded area."""
+    return ~table.obs["excluded"].to_numpy(bool) if "excluded" in table.obs else np.ones(table.n_obs, bool)
+
+
 def counted_cells(table: AnnData, cluster_key: str = "phenotype") -> np.ndarray:
-    """Mask the cells that belong in training and statistics: neither in an excluded area nor false detections."""
-    counted = ~table.obs["excluded"].to_numpy(bool) if "excluded" in table.obs else np.ones(table.n_obs, bool)
-    if cluster_key in table.obs:
-        names = table.obs[cluster_key]
+    """Mask the cells that belong in training and statistics: neither in an excluded area nor false detections.
+
+    One whose phenotype is background is no cell, whichever column names the types.
+    """
+    counted = included_cells(table)
+    for key in {cluster_key, "phenotype"} & set(table.obs):
+        names = table.obs[key]
         counted &= ~names.isin([name for name in names.unique() if str(name).lower() == BACKGROUND]).to_numpy()
     return counted
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import dask.array as da
 import numpy as np
 from spatialdata import SpatialData
 
@@ -13,6 +14,7 @@ from sandi_sc._elements.notes import keys_with_role
 from sandi_sc._files import PathLike
 from sandi_sc._messages import listing, warn
 from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
+from sandi_sc._segmentation.composite import pure_blue
 from sandi_sc._segmentation.field import Field, survey
 from sandi_sc._segmentation.segmenter import Segmenter
 
@@ -27,6 +29,8 @@ class Stains(NamedTuple):
     brightfield: bool = False
     spare_nuclei: Sequence[str] = ()
     """Other nuclear stains, to use if the cycle that holds `nucleus` failed."""
+    is_composite: bool = False
+    """Whether `nucleus` is the blue of a colour picture, which other markers add to."""
 
 
 def choose_stains(image: Image, nucleus: Channels, membrane: Channels, brightfield: bool | None) -> Stains:
@@ -58,7 +62,7 @@ def choose_stains(image: Image, nucleus: Channels, membrane: Channels, brightfie
         warn(
             f"Image {image.key!r} is a colour picture on a dark ground; blue is taken as nuclei. Choose with `nucleus`."
         )
-        return Stains(image.channels[2:], membranes)
+        return Stains(image.channels[2:], membranes, is_composite=True)
     raise ValueError(
         f"No channel of image {image.key!r} is named like a nuclear stain. Choose of {listing(image.channels, 60)} "
         "with `nucleus`."
@@ -75,7 +79,10 @@ def open_field(sdata: SpatialData, image: Image, stains: Stains) -> tuple[Field 
     overlaps = keys_with_role(sdata, "overlap", image.key)
     inside = get_labels(sdata, overlaps[0], image) if overlaps else None
     names = stains.nucleus + stains.membrane
-    sample = survey(image.select(names), inside)
+    pixels = image.select(names)
+    if stains.is_composite:
+        pixels = da.concatenate([pure_blue(image.pixels), pixels[1:]])
+    sample = survey(pixels, inside)
     failed = [name for name, values in zip(names, sample, strict=True) if np.isnan(values).all()]
     nuclei, membranes = ([name for name in group if name not in failed] for group in (stains.nucleus, stains.membrane))
     if not nuclei and stains.spare_nuclei:
@@ -87,7 +94,7 @@ def open_field(sdata: SpatialData, image: Image, stains: Stains) -> tuple[Field 
         return None, Stains([], [])
     kept, positions = [name not in failed for name in names], tuple(range(len(nuclei + membranes)))
     groups = [(0,), (1,), (2,)] if stains.brightfield else [positions[: len(nuclei)], positions[len(nuclei) :]]
-    pixels = image.select(nuclei + membranes)
+    pixels = pixels if all(kept) else pixels[np.flatnonzero(kept)]
     field = Field.from_sample(pixels, inside, sample[kept], tuple(filter(None, groups)), stains.brightfield)
     return field, Stains(nuclei, membranes, stains.brightfield)
 

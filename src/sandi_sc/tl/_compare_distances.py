@@ -85,7 +85,8 @@ def compare_distances(
     to
         The target type, or several.
     max_distance
-        The range; 250 µm by default. In pixels, the default is the largest distance found. It warns if the fields are
+        The range; by default 250 µm (in pixels, the largest distance found), or half a field's width if that is less.
+        It warns if the fields are
         too small for the range.
     specimen_key
         The column that tells independent samples apart; by default `patient`, or else `specimen`, or else the image.
@@ -156,21 +157,21 @@ def open_comparison(
     positions, excluded = population.positions(unit), population.excluded
     distances = distances_to(population, positions, population.of_types(to, "to"))
     group = np.select([first, second], [0, 1], -1)
-    horizon = float(
-        max_distance or (_USUAL_RANGE if unit == "µm" else distances[np.isfinite(distances)].max(initial=0))
-    )
+    views = {image: clearances(positions[rows], excluded[rows]) for image, rows in population.images.items()}
+    usual = _USUAL_RANGE if unit == "µm" else distances[np.isfinite(distances)].max(initial=0)
+    # Beyond the middle of a field no cell can see, and what is not seen would all count as lying at the horizon.
+    horizon = float(max_distance or min(usual, np.median([view.max(initial=0) for view in views.values()]) or usual))
 
     by_specimen: dict[str, list[Sightings]] = {name: [] for name in specimens.categories}
     left_out = []
     for image, rows in population.images.items():
-        clearance = clearances(positions[rows], excluded[rows])
         sighted = {}
         # The cores of a tissue microarray are specimens within one image.
         for code, part in pd.Series(rows).groupby(specimens.codes[rows]).indices.items():
             part = part[population.counted[rows[part]]]
             own = rows[part]
             if first[own].any() and second[own].any() and np.isfinite(distances[own]).any():
-                sighted[code] = Sightings.of(distances[own], clearance[part], group[own], horizon)
+                sighted[code] = Sightings.of(distances[own], views[image][part], group[own], horizon)
         for code, sightings in sighted.items():
             by_specimen[specimens.categories[code]].append(sightings)
         if not sighted:

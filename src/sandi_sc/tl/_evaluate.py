@@ -79,7 +79,7 @@ def evaluate(
         A column of `obs` with the true type of some cells. The phenotypes are scored on images with no references.
         If there are none, the classifier is refitted with whole images held out, or with strips of a single image.
         Without it, people's references are cross-validated; those from `suggest_references` are the hard cells, so the
-        estimate is then on the low side.
+        estimate then tends to be low.
     recipe
         The classifier to refit; by default the one that made the phenotypes.
 

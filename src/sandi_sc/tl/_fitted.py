@@ -11,7 +11,7 @@ from spatialdata.models import TableModel
 
 from sandi_sc._elements.references import get_references
 from sandi_sc._elements.steps import steps
-from sandi_sc._elements.table import counted_cells, is_ours
+from sandi_sc._elements.table import included_cells, is_ours
 from sandi_sc._messages import listing
 from sandi_sc._phenotyping.classifier import Problem
 
@@ -95,7 +95,7 @@ def reference_labels(table: AnnData) -> np.ndarray:
 
 def teaching_cells(table: AnnData, labels: np.ndarray) -> np.ndarray:
     """Mask the cells that a classifier learns from: the references, and all others outside excluded areas."""
-    return counted_cells(table, cluster_key="") | pd.notna(labels)
+    return included_cells(table) | pd.notna(labels)
 
 
 def check_classes(classes: list[str]) -> None:

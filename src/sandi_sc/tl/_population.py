@@ -118,17 +118,12 @@ def open_population(
     types = type_column(table, cluster_key)
     library_key = library_key or _image_column(table)
     images = complete_column(table, library_key, "library_key")
-    if not (counted := real_cells(table, cluster_key)).any():
+    if not (counted := counted_cells(table, cluster_key)).any():
         raise ValueError("Every cell is excluded or background, so there is nothing to count.")
     rows = pd.Series(images).groupby(images, observed=True).indices
     return Population(
         data, table, cluster_key, library_key, types, {key: rows[key] for key in images.categories}, counted
     )
-
-
-def real_cells(table: AnnData, cluster_key: str) -> np.ndarray:
-    """Mask the cells that count. One whose phenotype is background is no cell, whichever column names the types."""
-    return counted_cells(table, cluster_key) & counted_cells(table)
 
 
 def type_column(table: AnnData, key: str, option: str = "cluster_key") -> pd.Categorical:

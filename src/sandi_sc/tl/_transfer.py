@@ -22,10 +22,10 @@ from sandi_sc._elements.places import (
     spaces_of,
 )
 from sandi_sc._elements.steps import check_writable, discard_step, record_step, written_fields
-from sandi_sc._elements.table import UNASSIGNED, get_table, obs_column, storable
+from sandi_sc._elements.table import UNASSIGNED, counted_cells, get_table, obs_column, storable
 from sandi_sc._messages import check_choice, listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, is_aligned, pair_cells
-from sandi_sc.tl._population import as_names, check_length, real_cells, type_column, unassigned_for_gaps
+from sandi_sc.tl._population import as_names, check_length, type_column, unassigned_for_gaps
 
 _CELLS_IN_A_SPOT = 2
 
@@ -102,7 +102,7 @@ def transfer(
         raise ValueError("`max_distance` is for pairing cells, but the target's rows are spots. See `mode`.")
     found = [_paired(own, max_distance) if mode == "cells" else _contained(sdata, target, own) for own in overlays]
     theirs, ours = np.hstack(found)
-    is_counted = real_cells(source, cluster_key)[ours]
+    is_counted = counted_cells(source, cluster_key)[ours]
     theirs, ours = theirs[is_counted], ours[is_counted]
     if not len(ours):
         raise ValueError(f"No cell lies on a row of {target_key!r}. Check the transformations that align the two.")
