@@ -156,3 +156,8 @@ def test_annotate_names_what_is_missing(embedded):
     del embedded["sandi"].obsm["X_sandi"]
     with pytest.raises(KeyError, match="Run `ss.tl.embed`"):
         ss.annotate(embedded)
+
+
+def test_a_numbered_type_that_gets_a_name_has_a_colour_of_its_own(store):
+    colors = [own["color"] for own in sitting_at(store, "A", "1").rename_type("1", "B")["types"]]
+    assert len(set(colors)) == len(colors)

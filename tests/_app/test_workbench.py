@@ -1,10 +1,14 @@
+import shutil
 import threading
 
 import numpy as np
 import pytest
+import tifffile
+import zarr
 from raw_cycles import write_files
 
 import sandi_sc as ss
+from sandi_sc._app.inputs import is_store
 from sandi_sc._app.tasks import Task
 from sandi_sc._app.workbench import Workbench
 from sandi_sc._messages import progress
@@ -100,6 +104,86 @@ def test_results_go_neither_among_the_images_nor_over_other_results(workbench, s
         workbench.move_results(workbench.state()["project"]["source"] + "/out")
     with pytest.raises(ValueError, match="already holds results"):
         workbench.move_results(str(store))
+    with pytest.raises(ValueError, match="is a file"):
+        workbench.move_results(str(store / "zarr.json"))
+    with pytest.raises(ValueError, match="need a folder"):
+        workbench.move_results(" ")
+
+
+@pytest.fixture
+def study(tmp_path):
+    """A folder of images, masks and channel names."""
+    masks = np.kron(np.arange(1, 17).reshape(4, 4), np.pad(np.ones((8, 8), int), 2)).astype("u2")
+    pixels = np.random.default_rng(0).poisson(20, (2, *masks.shape)).astype("u2")
+    for name, array in {"images": pixels, "masks": masks}.items():
+        (tmp_path / "old/study" / name).mkdir(parents=True)
+        tifffile.imwrite(tmp_path / "old/study" / name / "a.tif", array, metadata={"axes": "CYX"[-array.ndim :]})
+    (tmp_path / "old/study/channels.csv").write_text("name\nPIN\nCDH\n")
+    return tmp_path / "old/study"
+
+
+def opened(path):
+    workbench = Workbench()
+    return workbench, workbench.open(path)["project"]
+
+
+@pytest.mark.parametrize("typed", ["{}", "'{}'", "{}/masks/.."])
+def test_masks_beside_the_images_are_taken_for_masks(study, typed):
+    _, project = opened(typed.format(study))
+    assert (project["source"], project["settings"]["masks"]) == (str(study / "images"), str(study / "masks"))
+    assert project["overview"]["markers"] == ["PIN", "CDH"]
+    assert project["out"] == f"{study}_results"
+
+
+def test_edited_markers_outlast_the_app_and_settings_a_move(study, tmp_path):
+    opened(study)[0].rename_marker(0, "Insulin")
+    workbench, project = opened(study)
+    assert project["overview"]["markers"] == ["Insulin", "CDH"]
+    workbench.configure({"pixel_size": 2})
+    workbench.run("cells")
+    assert finished(workbench)["outcome"] == "done"
+    shutil.move(study.parent, tmp_path / "new")
+    workbench, project = opened(tmp_path / "new/study")
+    assert not project["isOutdated"]
+    assert (project["settings"]["pixel_size"], project["overview"]["markers"]) == (2, ["Insulin", "CDH"])
+    assert workbench.rename_marker(1, "Ecad")["project"]["isOutdated"]
+
+
+def test_the_code_shown_runs_to_its_end_with_the_saved_labels(study, monkeypatch):
+    classified = []
+    monkeypatch.setattr(ss.tl, "embed", lambda _: None)
+    monkeypatch.setattr(ss.tl, "cluster", lambda _: None)
+    monkeypatch.setattr(ss.tl, "classify", classified.append)
+    workbench, _ = opened(study)
+    workbench.run("quantify")
+    assert finished(workbench)["outcome"] == "done"
+    project = workbench.state()["project"]
+    assert "\nss.tl.classify" not in project["script"]
+    sdata = ss.io.read(project["exports"]["store"])
+    labels = dict(zip(sdata["sandi"].obs_names[:2], ["NK/T", "B"], strict=True))
+    ss.tl.set_references(sdata, labels)
+    ss.io.write(sdata, sdata.path)
+    workbench, project = opened(study)
+    exec(project["script"], {})
+    assert len(classified) == 1
+    written = ss.io.read(f"{study}_results/from_python/data.zarr")
+    assert written["sandi"].obs["reference_label"].dropna().to_dict() == labels
+    assert "set_references" not in workbench.configure({"masks": ""})["project"]["script"]
+
+
+def test_other_zarr_data_is_not_saved_results(store, tmp_path):
+    zarr.open_group(tmp_path / "plate.zarr").attrs["plate"] = {}
+    zarr.create_array(tmp_path / "bare.zarr", shape=(8, 8), dtype="u1")
+    image = next(path for path in (store / "images").iterdir() if path.is_dir())
+    assert is_store(store)
+    assert not any(map(is_store, (image, tmp_path / "plate.zarr", tmp_path / "bare.zarr")))
+    assert "of a plate" in opened(tmp_path / "plate.zarr")[1]["problem"]
+
+
+def test_a_message_names_the_field_on_the_page(study):
+    workbench, _ = opened(study / "images")
+    workbench.run("cells")
+    assert "“Nuclear channels”" in finished(workbench)["message"]
 
 
 def test_a_failure_is_put_in_words():

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,18 @@ from sandi_sc._messages import SandiWarning
 
 F = TypeVar("F", bound=Callable[..., Any])
 Json = dict[str, Any]
+
+# Arguments that the library's messages name, and their fields on the page.
+_FIELDS = {
+    "nucleus": "Nuclear channels",
+    "membrane": "Membrane channels",
+    "diameter": "Cell width in pixels",
+    "channel_names": "Marker sheet",
+    "panel": "Marker sheet",
+    "pattern": "Pattern of the names",
+    "pixel_size": "Pixel size in µm",
+    "reference_cycle": "Reference cycle",
+}
 
 
 def exposed(method: F) -> F:
@@ -37,7 +50,8 @@ def in_plain_words(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}" if error.filename else error.strerror
     if isinstance(error, ValueError | KeyError | OSError) and error.args:
-        return str(error.args[0] if isinstance(error, KeyError) else error)
+        text = str(error.args[0] if isinstance(error, KeyError) else error)
+        return re.sub(f"`({'|'.join(_FIELDS)})`", lambda found: f"“{_FIELDS[found[1]]}”", text)
     if isinstance(error, MemoryError):
         return "The computer ran out of memory. Close other programs, or work on fewer images."
     logging.getLogger("sandi_sc").error("Unexpected error in the app", exc_info=error)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
+import zarr
 from spatialdata import SpatialData
 
 from sandi_sc._app.calls import Json
@@ -14,7 +15,7 @@ from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.im._stack import stack_channels
 from sandi_sc.io._csv import write_frame
 from sandi_sc.io._ome_zarr import is_ome_zarr, is_zarr
-from sandi_sc.io._rasters import is_raster
+from sandi_sc.io._rasters import image_files, is_raster
 
 _SHEETS = (".csv", ".tsv", ".xlsx", ".txt", ".geojson")
 _MARKER_SHEETS = ("panel.csv", "panel.xlsx", "markers.csv", "channels.csv")
@@ -22,8 +23,8 @@ _MOST_ENTRIES = 2000
 
 
 def is_store(path: Path) -> bool:
-    """Tell whether a folder is a store of results, rather than an OME-Zarr image."""
-    return is_zarr(path) and not is_ome_zarr(path)
+    """Tell whether a folder is a store of results, rather than an OME-Zarr image or plate, or other zarr data."""
+    return is_zarr(path) and not is_ome_zarr(path) and "spatialdata_attrs" in zarr.open(path, mode="r").attrs
 
 
 def folder_listing(folder: Path) -> Json:
@@ -48,6 +49,14 @@ def _kind(path: Path) -> str | None:
     except (OSError, ValueError):
         return None  # One entry that cannot be read must not hide the others.
     return "sheet" if path.suffix.lower() in _SHEETS else None
+
+
+def images_and_masks(path: Path) -> tuple[Path, Path | None]:
+    """Tell a folder's images from their masks, where each have a subfolder; the masks would be read as images."""
+    images = next((path / name for name in ("images", "img") if (path / name).is_dir()), None)
+    if images is None or not (path / "masks").is_dir() or image_files(path, "*"):
+        return path, None
+    return images, path / "masks"
 
 
 def marker_sheet_in(source: Path) -> Path | None:

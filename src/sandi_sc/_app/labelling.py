@@ -140,6 +140,8 @@ class Labelling:
         with self._palette_lock:
             stored = get_step(self._palette, "colors") or {}
             for name in set(self.labels.types) - set(before) - set(stored["names"]):
+                if name.isdigit() != old.isdigit():
+                    continue  # Numbers are coloured apart from words, so another type may have this colour.
                 names = np.array([name if own == old else own for own in stored["names"]], str)
                 set_entry(self._palette, "colors", {**stored, "names": names})
         return self._types()

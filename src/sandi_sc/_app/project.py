@@ -10,7 +10,7 @@ from spatialdata import SpatialData
 import sandi_sc as ss
 from sandi_sc._app import inputs, settings
 from sandi_sc._app.calls import Json, in_plain_words, noting
-from sandi_sc._app.script import script
+from sandi_sc._app.script import Saved, script
 from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import get_images
 from sandi_sc._elements.notes import KEY, keys_with_role
@@ -37,8 +37,11 @@ class Project:
         self.outputs = Outputs.at(path.with_name(f"{path.name}_results")) if store is None else _outputs_of(store)
         self._ran_with = settings.saved_settings(self.outputs.store)
         self.is_store = store is not None and self._ran_with is None
-        is_resumed = self._ran_with is not None and (store is not None or self._ran_with.source == path)
+        source = inputs.images_and_masks(path)[0].resolve()
+        is_resumed = self._ran_with is not None and (store is not None or self._ran_with.source.resolve() == source)
         self.options = self._ran_with if self._ran_with and is_resumed else _first_options(store or path)
+        if not self.is_store and settings.has_new_markers(self.outputs.store):
+            self.options = _with_markers(self.options, settings.marker_sheet_of(self.outputs.store))
         self.sdata: SpatialData | None = None
         self.load()
         self._look()
@@ -47,6 +50,7 @@ class Project:
         """Open the results, if there are any."""
         recover_folder(self.outputs.store)
         self.sdata = ss.io.read(self.outputs.store) if inputs.is_store(self.outputs.store) else None
+        self._saved = Saved.of(self.sdata)
 
     def results(self) -> SpatialData:
         """Give the results, which must exist."""
@@ -62,6 +66,8 @@ class Project:
 
     def move_results(self, out: Path) -> None:
         """Put the results elsewhere from now on."""
+        if file := next((own for own in (out, *out.parents) if own.is_file()), None):
+            raise ValueError(f"{file} is a file. Choose a folder for the results.")
         if out.resolve().is_relative_to(self.options.source.resolve()):
             raise ValueError("The results cannot lie among the images, as they would be read as images next time.")
         if inputs.is_store((outputs := Outputs.at(out)).store) and outputs != self.outputs:
@@ -73,7 +79,7 @@ class Project:
         """Write the markers, with this new name, to a sheet beside the store, and read the input with it."""
         if self._overview is None or self.is_store:
             raise ValueError("Markers can be renamed only in files that have been read.")
-        sheet, earlier = Path(f"{self.outputs.store}.markers.csv"), self._overview["markers"]
+        sheet, earlier = settings.marker_sheet_of(self.outputs.store), self._overview["markers"]
         inputs.write_markers(self._overview["channels"], index, name, sheet)
         self.options = settings.changed(self.options, {"panel" if self._is_cycles else "channel_names": sheet})
         self._look()
@@ -101,9 +107,8 @@ class Project:
     def export_paths(self) -> dict[str, Path]:
         """Give the place of each thing that can be saved."""
         cells = self.outputs.sheets["cells"]
-        prefix = cells.name.removesuffix("cells.csv")
-        beside = {"images": cells.with_name(f"{prefix}aligned"), "report": cells.with_name(f"{prefix}report.html")}
-        return {"store": self.outputs.store, "sheets": cells, **beside}
+        images = self.outputs.beside("aligned")
+        return {"store": self.outputs.store, "sheets": cells, "images": images, "report": self.outputs.report}
 
     def export(self, what: str) -> None:
         """Save one of `export_paths`."""
@@ -117,6 +122,8 @@ class Project:
             "report": ss.report,
         }
         writers[what](sdata, path)
+        if what == "store":
+            self._saved = Saved.of(sdata)
         if what == "store" and self.outputs.sheets["cells"].exists() and not self.is_store:
             self.outputs.write_sheets(sdata)
 
@@ -128,19 +135,23 @@ class Project:
         }
         wanted = [name for name in done if not (self.is_store and done[name])]
         is_gated = bool(options.rules or (self._overview and immune_rules(self._overview["markers"])))
+        has_changed = self._ran_with != self.options or settings.has_new_markers(self.outputs.store)
+        is_outdated = sdata is not None and not self.is_store and has_changed
+        # With other settings, a cell's name may be another cell's.
+        saved = Saved() if is_outdated else self._saved
         return {
             "source": str(options.source),
             "out": str(self.outputs.store.parent if self.outputs.store.name == _STORE else self.outputs.store),
             "isStore": self.is_store,
             "settings": settings.form_values(options),
-            "isOutdated": sdata is not None and not self.is_store and self._ran_with != self.options,
+            "isOutdated": is_outdated,
             "overview": self._overview,
             "problem": self._problem,
             "notices": self._notices,
             "steps": list(done.items()),
             "cells": sdata.tables[KEY].n_obs if sdata is not None and KEY in sdata.tables else None,
             "exports": {name: str(path) for name, path in self.export_paths().items()},
-            "script": script(options, self.outputs, wanted, is_gated),
+            "script": script(options, self.outputs, wanted, is_gated, saved),
         }
 
     def _steps(self) -> list[Step]:
@@ -176,12 +187,19 @@ def _outputs_of(store: Path) -> Outputs:
     return replace(Outputs.at(store.parent if store.name == _STORE else store.with_suffix(".zarr")), store=store)
 
 
-def _first_options(source: Path) -> Options:
-    # A store may have its own types already, which those of the rules must not join unasked.
-    options = Options(source, phenotypes=not inputs.is_store(source), labelling=True)
-    if (sheet := inputs.marker_sheet_in(source)) is None:
-        return options
-    return settings.changed(options, {"panel" if resolved(options).cycles else "channel_names": sheet})
+def _first_options(path: Path) -> Options:
+    if inputs.is_store(path):
+        # A store may have its own types already, which those of the rules must not join unasked.
+        return Options(path, phenotypes=False, labelling=True)
+    source, masks = inputs.images_and_masks(path)
+    options = Options(source, masks=masks, labelling=True)
+    sheet = inputs.marker_sheet_in(source) or inputs.marker_sheet_in(path)
+    return options if sheet is None else _with_markers(options, sheet)
+
+
+def _with_markers(options: Options, sheet: Path) -> Options:
+    is_cycles = options.panel or resolved(Options(options.source, options.cycles, pattern=options.pattern)).cycles
+    return settings.changed(options, {"panel" if is_cycles else "channel_names": sheet})
 
 
 def _is_done(step: Step, sdata: SpatialData) -> bool:

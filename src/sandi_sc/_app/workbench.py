@@ -84,6 +84,8 @@ class Workbench:
     @exposed
     def move_results(self, path: str) -> Json:
         """Choose the folder for the results."""
+        if not path.strip():
+            raise ValueError("The results need a folder.")
         with self._idle() as project:
             self.close()
             project.move_results(as_path(path))

@@ -31,8 +31,12 @@ class Outputs:
     @property
     def report(self) -> Path:
         """The HTML report, beside the CSV files."""
+        return self.beside("report.html")
+
+    def beside(self, name: str) -> Path:
+        """Give the place of another file beside the CSV files, with their prefix."""
         cells = self.sheets["cells"]
-        return cells.with_name(cells.name.removesuffix("cells.csv") + "report.html")
+        return cells.with_name(cells.name.removesuffix("cells.csv") + name)
 
     def remove_sheets(self) -> None:
         """Remove the CSV files and the report, which no longer agree with the store."""
