@@ -138,3 +138,10 @@ def test_the_pixel_size_of_a_subset_leaves_its_parent_alone(sdata, pyramid):
             get_transformation(own[key], "a").to_affine_matrix(("y", "x"), ("y", "x"))[0, 0] for own in (sdata, subset)
         ]
         assert scales == [1, 3]
+
+
+def test_a_folder_of_images_and_masks_serves_both(sdata, tmp_path):
+    both = ss.io.read_images(tmp_path)
+    ss.io.add_masks(both, tmp_path)
+    assert list(both.images) == list(sdata.images)
+    np.testing.assert_array_equal(both["a_cells"], squares() * 70_000)

@@ -19,7 +19,7 @@ from sandi_sc.io._inform import COMPONENTS, exports_of_kind
 from sandi_sc.io._marker_files import look_like_markers, marker_names, stacked
 from sandi_sc.io._pyramids import with_levels
 from sandi_sc.io._raster import PlaneChoice, Raster
-from sandi_sc.io._rasters import IMAGE_KINDS, Source, find_files, is_raster, open_rasters
+from sandi_sc.io._rasters import IMAGE_KINDS, Source, find_files, images_or_masks, is_raster, open_rasters
 
 _NAME_HEADINGS = {
     "marker": ("marker_name", "markers", "target", "antigen", "antibody"),
@@ -86,10 +86,10 @@ def read_images(
 
 
 def _without_copies(paths: list[Path]) -> list[Path]:
-    """Leave out the text exports beside their `.mcd` file, and what inForm saves beside its components."""
+    """Leave out masks, the text exports beside their `.mcd` file, and what inForm saves beside its components."""
     mcds = tuple(f"{path.with_suffix('')}_" for path in paths if path.suffix.lower() == ".mcd")
     originals = [path for path in paths if path.suffix.lower() != ".txt" or not str(path).startswith(mcds)]
-    return exports_of_kind(originals, COMPONENTS)
+    return exports_of_kind(images_or_masks(originals, masks=False), COMPONENTS)
 
 
 def _images(opened: dict[Path, dict[str, Raster]], by_marker: bool | None) -> Iterator[tuple[Path, str, Raster]]:

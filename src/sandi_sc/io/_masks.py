@@ -1,7 +1,6 @@
 """Adding existing segmentations."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from sandi_sc.io._file_names import files_by_image, given_by_image
 from sandi_sc.io._inform import SEGMENTATION, exports_of_kind
 from sandi_sc.io._outlines import painted
 from sandi_sc.io._qupath import CELL_KINDS, GEOJSON_SUFFIXES, check_on_image, is_geojson, read_objects
-from sandi_sc.io._rasters import Source, find_files, is_path, is_raster, open_raster
+from sandi_sc.io._rasters import Source, find_files, images_or_masks, is_path, is_raster, open_raster
 
 _LARGEST_BINARY_MASK = 2**29
 
@@ -41,8 +40,7 @@ def add_masks(sdata: SpatialData, source: Source | Mapping[str, Any]) -> None:
     if isinstance(source, Mapping):
         masks = given_by_image(sdata, source)
     else:
-        sift = partial(exports_of_kind, kind=SEGMENTATION)
-        paths = find_files(source, holds_masks, "image files or GeoJSON", sift)
+        paths = find_files(source, holds_masks, "image files or GeoJSON", _only_masks)
         masks = files_by_image(sdata, paths, "mask")
     images = [image for image in get_images(sdata) if image.key in masks]
     add_labels(sdata, [(image, _checked(masks[image.key], image)) for image in images])
@@ -51,6 +49,10 @@ def add_masks(sdata: SpatialData, source: Source | Mapping[str, Any]) -> None:
 def holds_masks(path: Path) -> bool:
     """Tell whether a folder's file may be a segmentation."""
     return is_raster(path) or is_geojson(path)
+
+
+def _only_masks(paths: list[Path]) -> list[Path]:
+    return exports_of_kind(images_or_masks(paths, masks=True), SEGMENTATION)
 
 
 def _checked(mask: Any, image: Image) -> Any:

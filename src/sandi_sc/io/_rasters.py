@@ -62,6 +62,11 @@ def find_files(
     return list(dict.fromkeys(found))
 
 
+def images_or_masks(paths: list[Path], *, masks: bool) -> list[Path]:
+    """Keep one side of a folder that has a subfolder `masks` beside that of the images; any other is kept whole."""
+    return [path for path in paths if (path.parent.name.lower() == "masks") == masks] or paths
+
+
 def image_files(folder: Path, pattern: str) -> list[Path]:
     """List the images in a folder (`*`) or in all of its tree (`**/*`), in natural order, without hidden ones."""
     return [] if is_zarr(folder) else _listed(folder, pattern != "*", is_raster)
