@@ -1,6 +1,7 @@
 """How the library talks to its user: warnings, progress bars and lists of names."""
 
 import inspect
+import numbers
 import os
 import sys
 import traceback
@@ -49,6 +50,14 @@ def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
     """Refuse an option's value unless it is one of `choices`."""
     if value not in (choices := list(choices)):
         raise ValueError(f"`{option}` is {value!r}; it must be one of {listing(choices, most=20)}.")
+
+
+def check_count(option: str, value: object, least: int = 1, most: int | None = None) -> None:
+    """Refuse an option that is not a whole number in this range."""
+    count = int(value) if isinstance(value, numbers.Integral) and not isinstance(value, bool) else least - 1
+    if count < least or (most is not None and count > most):
+        span = f"of at least {least}" if most is None else f"from {least} to {most:,}"
+        raise ValueError(f"`{option}` is {value!r}; it must be a whole number {span}.")
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:

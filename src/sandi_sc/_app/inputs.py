@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
-import zarr
 from spatialdata import SpatialData
 
 from sandi_sc._app.calls import Json
@@ -14,17 +13,12 @@ from sandi_sc._elements.notes import keys_with_role
 from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.im._stack import stack_channels
 from sandi_sc.io._csv import write_frame
-from sandi_sc.io._ome_zarr import is_ome_zarr, is_zarr
 from sandi_sc.io._rasters import image_files, is_raster
+from sandi_sc.io._store import is_store
 
 _SHEETS = (".csv", ".tsv", ".xlsx", ".txt", ".geojson")
 _MARKER_SHEETS = ("panel.csv", "panel.xlsx", "markers.csv", "channels.csv")
 _MOST_ENTRIES = 2000
-
-
-def is_store(path: Path) -> bool:
-    """Tell whether a folder is a store of results, rather than an OME-Zarr image or plate, or other zarr data."""
-    return is_zarr(path) and not is_ome_zarr(path) and "spatialdata_attrs" in zarr.open(path, mode="r").attrs
 
 
 def folder_listing(folder: Path) -> Json:

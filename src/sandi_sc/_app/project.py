@@ -21,6 +21,7 @@ from sandi_sc._pipeline.run import Listener, run
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, read, resolved, steps
 from sandi_sc._profiling.rules import immune_rules
 from sandi_sc._swap import recover_folder
+from sandi_sc.io._store import is_store
 
 _STORE = "data.zarr"
 
@@ -33,7 +34,7 @@ class Project:
             recover_folder(own)
         if not path.exists():
             raise FileNotFoundError(f"There is no file or folder at {path}.")
-        store = next((own.resolve() for own in (path, path / _STORE) if inputs.is_store(own)), None)
+        store = next((own.resolve() for own in (path, path / _STORE) if is_store(own)), None)
         self.outputs = Outputs.at(path.with_name(f"{path.name}_results")) if store is None else _outputs_of(store)
         self._ran_with = settings.saved_settings(self.outputs.store)
         self.is_store = store is not None and self._ran_with is None
@@ -49,7 +50,7 @@ class Project:
     def load(self) -> None:
         """Open the results, if there are any."""
         recover_folder(self.outputs.store)
-        self.sdata = ss.io.read(self.outputs.store) if inputs.is_store(self.outputs.store) else None
+        self.sdata = ss.io.read(self.outputs.store) if is_store(self.outputs.store) else None
         self._saved = Saved.of(self.sdata)
 
     def results(self) -> SpatialData:
@@ -70,7 +71,7 @@ class Project:
             raise ValueError(f"{file} is a file. Choose a folder for the results.")
         if out.resolve().is_relative_to(self.options.source.resolve()):
             raise ValueError("The results cannot lie among the images, as they would be read as images next time.")
-        if inputs.is_store((outputs := Outputs.at(out)).store) and outputs != self.outputs:
+        if is_store((outputs := Outputs.at(out)).store) and outputs != self.outputs:
             raise ValueError(f"{out} already holds results. Open them, or choose another folder.")
         self.outputs, self._ran_with = outputs, None
         self.load()
@@ -188,7 +189,7 @@ def _outputs_of(store: Path) -> Outputs:
 
 
 def _first_options(path: Path) -> Options:
-    if inputs.is_store(path):
+    if is_store(path):
         # A store may have its own types already, which those of the rules must not join unasked.
         return Options(path, phenotypes=False, labelling=True)
     source, masks = inputs.images_and_masks(path)

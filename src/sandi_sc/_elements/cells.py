@@ -14,9 +14,10 @@ from spatialdata import SpatialData
 from spatialdata.models import Labels2DModel, PointsModel
 from spatialdata.transformations import get_transformation
 
-from sandi_sc._elements.images import Image, full_resolution, image_keys
+from sandi_sc._elements.images import Image, image_keys
 from sandi_sc._elements.names import element_keys, legal_key
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role, set_notes
+from sandi_sc._elements.places import label_array
 from sandi_sc._elements.rows import clear_imported, drop_images
 from sandi_sc._messages import listing, warn
 from sandi_sc._tiles import TILE_SIZE, Box, Job, around, grid, lazy, stream
@@ -143,10 +144,7 @@ def to_pixels(sdata: SpatialData, key: str, image: Image) -> np.ndarray:
 
 def get_labels(sdata: SpatialData, key: str, image: Image) -> da.Array:
     """Give labels on the image's grid, lazily, following both transformations."""
-    array = full_resolution(sdata.labels[key])
-    if array.ndim != 2:
-        raise ValueError(f"The labels {key!r} have a z axis. Choose a plane first.")
-    labels = da.asarray(array.data)
+    labels = label_array(sdata, key)
     to_labels = np.linalg.inv(to_pixels(sdata, key, image))
     if labels.shape == image.shape and np.allclose(to_labels, np.eye(3), rtol=0, atol=1e-9):
         return labels

@@ -36,7 +36,7 @@ class PlacedCells:
         # Where nearly all ids agree, they are the same cells, even those whose nucleus lies off their centre.
         is_hinted = offset <= (4 * radius if len(hints) >= 20 and (offset <= radius).mean() > 0.95 else _SAME_PLACE)
         rows[is_hinted] = hints[is_hinted]
-        if self.labels is not None and (rest := (rows < 0) & _is_on(positions, self.labels.shape)).any():
+        if self.labels is not None and (rest := (rows < 0) & is_on(positions, self.labels.shape)).any():
             rows[rest] = self.ids.get_indexer(labels_at(self.labels, positions[rest]))
         if (rest := rows < 0).any():
             distance, nearest = cKDTree(self.centres).query(positions[rest])
@@ -44,7 +44,8 @@ class PlacedCells:
         return rows, np.where(rows < 0, np.inf, np.hypot(*(self.centres[rows] - positions).T))
 
 
-def _is_on(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+def is_on(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Mask the (y, x) positions that lie on an image of this shape."""
     return np.asarray(((positions >= 0) & (positions <= np.add(shape, 0.5))).all(axis=1))
 
 

@@ -13,7 +13,7 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import get_labels, get_points, get_shapes
 from sandi_sc._elements.images import Image
-from sandi_sc._elements.matching import PlacedCells
+from sandi_sc._elements.matching import PlacedCells, is_on
 from sandi_sc._measurement.diameter import diameter_job
 from sandi_sc._measurement.means import combine, disc_jobs, label_jobs, polygon_jobs
 from sandi_sc._messages import listing, warn
@@ -60,7 +60,7 @@ def open_field(sdata: SpatialData, image: Image, channels: Sequence[str], region
         frame, polygons = pd.DataFrame({"y": shapes.centroid.y, "x": shapes.centroid.x}), shapes.to_numpy()
     if frame.index.has_duplicates:
         raise ValueError(f"{region!r} has the ids {listing(frame.index[frame.index.duplicated()])} more than once.")
-    inside = ((frame[["y", "x"]] >= 0) & (frame[["y", "x"]] <= np.add(image.shape, 0.5))).all(axis=1).to_numpy()
+    inside = is_on(frame[["y", "x"]].to_numpy(float), image.shape)
     if not inside.all():
         warn(f"{(~inside).sum():,} of the {len(frame):,} cells of {region!r} lie off {image.key!r} and were left out.")
     return field(frame=frame[inside], polygons=None if polygons is None else polygons[inside])

@@ -22,6 +22,7 @@ from sandi_sc._files import PathLike
 from sandi_sc._messages import listing, warn
 from sandi_sc._swap import recover_folder, replacing_folder
 from sandi_sc._tiles import TILE_SIZE
+from sandi_sc.io._ome_zarr import is_ome_zarr, is_zarr
 
 _RASTERS = ("images", "labels")
 _KINDS = (*_RASTERS, "points", "shapes", "tables")
@@ -34,7 +35,7 @@ def read(path: PathLike) -> SpatialData:
     """Open a store, as `spatialdata.read_zarr` does, first undoing a save that was killed where that is needed."""
     store = Path(path).expanduser().resolve()
     recover_folder(store)
-    if not _is_store(store):
+    if not is_store(store):
         raise FileNotFoundError(f"There is no SpatialData store at {store}. For image files, use `ss.io.read_images`.")
     with _without_chatter():
         return read_zarr(store)
@@ -60,7 +61,7 @@ def write(sdata: SpatialData, path: PathLike, *, overwrite: bool = False) -> Non
     table_was_dropped = get_shared(sdata, "references") is not None
     target = Path(path).expanduser().resolve()
     recover_folder(target)
-    is_own = sdata.path is not None and Path(sdata.path).resolve() == target and _is_store(target)
+    is_own = sdata.path is not None and Path(sdata.path).resolve() == target and is_store(target)
     _check_target(target, overwrite or is_own)
     content: Content = {kind: dict(getattr(sdata, kind)) for kind in _KINDS}
     with _without_chatter(), replacing_folder(target) as scratch:
@@ -86,15 +87,15 @@ def write(sdata: SpatialData, path: PathLike, *, overwrite: bool = False) -> Non
         sdata.path = target
 
 
-def _is_store(path: Path) -> bool:
-    is_group = (path / "zarr.json").is_file() or (path / ".zgroup").is_file()
-    return is_group and "spatialdata_attrs" in zarr.open_group(path, mode="r").attrs
+def is_store(path: Path) -> bool:
+    """Tell whether a folder is a SpatialData store, rather than an OME-Zarr image or plate, or other zarr data."""
+    return is_zarr(path) and not is_ome_zarr(path) and "spatialdata_attrs" in zarr.open(path, mode="r").attrs
 
 
 def _check_target(target: Path, may_replace: bool) -> None:
-    if store := next((parent for parent in target.parents if _is_store(parent)), None):
+    if store := next((parent for parent in target.parents if is_store(parent)), None):
         raise ValueError(f"{target} lies inside the store {store}. Choose a place outside it.")
-    if _is_store(target):
+    if is_store(target):
         if not may_replace:
             raise FileExistsError(f"{target} holds other data. Choose another path, or pass `overwrite=True`.")
     elif target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -138,7 +139,7 @@ def _identity(element: DataArray | DataTree) -> tuple[Any, ...]:
 
 
 def _write_new(content: Content, attrs: Mapping[str, Any], skip: Sequence[tuple[str, str]], path: Path) -> None:
-    prepare = {"images": _in_tiles, "labels": _in_tiles, "tables": _storable_table}
+    prepare = {"images": _in_tiles, "labels": _in_tiles, "tables": storable_table}
     elements = {
         kind: {key: prepare.get(kind, lambda same: same)(own) for key, own in some.items() if (kind, key) not in skip}
         for kind, some in content.items()
@@ -157,7 +158,8 @@ def _in_tiles(element: DataArray | DataTree) -> DataArray | DataTree:
     return tiled
 
 
-def _storable_table(table: AnnData) -> AnnData:
+def storable_table(table: AnnData) -> AnnData:
+    """Mend what filtering and squidpy leave in a table that zarr and h5ad would refuse."""
     if table.is_view:
         table = table.copy()
     table.uns = _without_tuples(table.uns)

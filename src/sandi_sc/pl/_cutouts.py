@@ -62,7 +62,7 @@ def cells_on_images(sdata: SpatialData, table: AnnData) -> list[CellsOnImage]:
     for own in places_of(sdata, table):
         is_image = own.key in images
         image = images[own.key] if is_image else find_image(sdata, own.key, list(images.values()))
-        if image is None or (matrix := matrix_between(spaces_of(sdata, own.key), spaces_of(sdata, image.key))) is None:
+        if (matrix := matrix_between(spaces_of(sdata, own.key), spaces_of(sdata, image.key))) is None:
             raise ValueError(f"{own.key!r} shares no coordinate system with its image.")
         region = table.obs["region"].iloc[own.rows[0]] if is_image else own.key
         centres = own.moved(matrix)[:, ::-1]

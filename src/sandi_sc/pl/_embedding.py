@@ -8,9 +8,9 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.colors import colors_of
 from sandi_sc._elements.table import counted_cells, get_table
-from sandi_sc._messages import listing
+from sandi_sc._messages import check_count, listing
 from sandi_sc.pl._canvas import add_legend, get_axes, legend_height, legend_width, plain, set_title
-from sandi_sc.tl._population import check_count, type_column
+from sandi_sc.tl._population import type_column
 
 _FEWEST_CELLS = 5
 

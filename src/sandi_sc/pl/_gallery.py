@@ -15,11 +15,12 @@ from sandi_sc._elements.images import Image
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.table import counted_cells, get_table, is_ours, rows_of
+from sandi_sc._messages import check_count
 from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.pl._canvas import SMALL, get_axes, plain, set_names, set_title, text_width
 from sandi_sc.pl._composite import MOST_MARKERS, Composite, contrast_limits, limits_of
 from sandi_sc.pl._cutouts import cells_on_images, cut_out
-from sandi_sc.tl._population import as_names, check_count, type_column
+from sandi_sc.tl._population import as_names, type_column
 
 _TITLES = {
     "references": "Reference cells",

@@ -13,11 +13,11 @@ import sandi_sc as ss
 from sandi_sc._elements.colors import PALETTE, colors_of
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.table import counted_cells, get_table
-from sandi_sc._messages import listing
+from sandi_sc._messages import check_count, listing
 from sandi_sc._profiling.scaling import zscores
 from sandi_sc.pl._canvas import get_axes, new_figure, plain, set_names, set_title, text_width
 from sandi_sc.pl._heatmap import DIVERGING, SEQUENTIAL, draw_heatmap, show_values, written
-from sandi_sc.tl._population import as_names, check_count, type_column
+from sandi_sc.tl._population import as_names, type_column
 
 _Z_LIMITS = (-3, 3)
 _GATES_A_ROW = 4

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
-from sandi_sc._messages import inform, listing, warn
+from sandi_sc._messages import check_count, inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
 from sandi_sc._profiling.rules import find_marker
 from sandi_sc._profiling.scaling import for_clustering, zscores
@@ -65,14 +65,11 @@ def cluster(
     `layers["zscore"]`, each marker's z-score over all cells.
     """
     table = get_table(data, table_key)
-    for name, value in {
-        "min_cluster_size": min_cluster_size,
-        "n_neighbors": n_neighbors,
-        "max_cells": max_cells,
-    }.items():
-        least = FEWEST_CELLS if name == "max_cells" else 2
-        if value is not None and (not isinstance(value, int | np.integer) or value < least):
-            raise ValueError(f"`{name}` is {value!r}; it must be a whole number, at least {least}.")
+    if min_cluster_size is not None:
+        check_count("min_cluster_size", min_cluster_size, least=2)
+    check_count("n_neighbors", n_neighbors, least=2)
+    if max_cells is not None:
+        check_count("max_cells", max_cells, least=FEWEST_CELLS)
     features, used = _features(table, use_rep, markers, batch_key)
     map_field = (
         "obsm/X_umap" if key_added == "cluster" and _is_free(table, "obsm", "X_umap") else f"obsm/X_umap_{key_added}"

@@ -12,12 +12,12 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.steps import record_step, steps
-from sandi_sc._messages import listing, warn
+from sandi_sc._messages import check_count, listing, warn
 from sandi_sc._spatial.distances import clearances
 from sandi_sc._spatial.inference import mean_against_zero
 from sandi_sc._spatial.proximity import Sightings, permutation_p, summarize, unseen_part
 from sandi_sc.tl._nearest_distance import distances_to
-from sandi_sc.tl._population import Population, Types, as_names, check_count, check_length, open_population, pooled_name
+from sandi_sc.tl._population import Population, Types, as_names, check_length, open_population, pooled_name
 
 _STEP = "compare_distances."
 # The farthest reach of signals between cells, in µm, as the SANDI paper takes it.

@@ -1,6 +1,5 @@
 """Self-supervised embeddings of cells."""
 
-import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from sandi_sc._elements.notes import get_shared
 from sandi_sc._elements.steps import check_writable, record_step
 from sandi_sc._elements.table import Cells, cell_mask, counted_cells, get_table, obs_column
 from sandi_sc._files import PathLike
-from sandi_sc._messages import check_choice
+from sandi_sc._messages import check_choice, check_count
 from sandi_sc._nn.device import resolve_device
 from sandi_sc._phenotyping import paper, recipe_default, recipe_paper
 from sandi_sc._phenotyping.encoder import Encoder
@@ -88,8 +87,8 @@ def embed(
         fitted = (encoder if isinstance(encoder, Phenotyper) else Phenotyper.load(encoder)).encoder
         fields = apply_encoder(sdata, table, fitted, batch_key, device, image_key, key_added)
         return record_embedding(table, fitted, fields, {"batch_key": batch_key}, key_added)
-    if epochs is not None and (not isinstance(epochs, numbers.Integral) or epochs < 1):
-        raise ValueError(f"`epochs` is {epochs!r}; it must be a whole number from 1.")
+    if epochs is not None:
+        check_count("epochs", epochs)
     wanted = cell_mask(table, train_cells, "train_cells") & counted_cells(table)
     batches, target = _batch_numbers(table, batch_key, recipe), resolve_device(device)
     placements = place_rows(sdata, table, image_key)

@@ -9,9 +9,9 @@ from scipy import sparse
 from spatialdata import SpatialData
 
 from sandi_sc._elements.steps import record_step
-from sandi_sc._messages import listing, progress
+from sandi_sc._messages import check_count, listing, progress
 from sandi_sc._spatial.enrichment import join_counts, z_scores
-from sandi_sc.tl._population import Population, check_count, check_length, open_population, pooled_name
+from sandi_sc.tl._population import Population, check_length, open_population, pooled_name
 
 STEP = "neighborhood_enrichment"
 USUAL_NEIGHBORS = 6

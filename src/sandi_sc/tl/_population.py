@@ -15,7 +15,7 @@ from spatialdata.models import TableModel
 from sandi_sc._elements.names import unique_name
 from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.places import places_of, spaces_of
-from sandi_sc._elements.table import PIXEL_POSITIONS, UNASSIGNED, counted_cells, get_table, obs_column
+from sandi_sc._elements.table import PIXEL_POSITIONS, UNASSIGNED, counted_cells, get_table, included_cells, obs_column
 from sandi_sc._messages import check_choice, listing, warn
 
 Types = str | Iterable[str]
@@ -41,7 +41,7 @@ class Population:
     @property
     def excluded(self) -> np.ndarray:
         """The cells in excluded areas."""
-        return self.table.obs["excluded"].to_numpy(bool) if "excluded" in self.table.obs else self.counted & False
+        return ~included_cells(self.table)
 
     def of_types(self, names: Types, option: str) -> np.ndarray:
         """Mask the counted cells of these types."""
@@ -176,12 +176,6 @@ def check_length(option: str, value: object) -> None:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if value is not None and not (is_number and 0 < value < math.inf):  # type: ignore[operator]
         raise ValueError(f"`{option}` is {value!r}; it must be a positive number.")
-
-
-def check_count(option: str, value: object) -> None:
-    """Refuse an option that is not a positive whole number."""
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < 1:
-        raise ValueError(f"`{option}` is {value!r}; it must be a whole number of at least 1.")
 
 
 def _image_column(table: AnnData) -> str:

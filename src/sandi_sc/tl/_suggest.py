@@ -1,14 +1,12 @@
 """Active learning."""
 
-import numbers
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.table import Cells, cell_mask, get_table
-from sandi_sc._messages import check_choice
+from sandi_sc._messages import check_choice, check_count
 from sandi_sc._phenotyping.suggestions import MOST_SUGGESTIONS, STRATEGIES, covering
 from sandi_sc.tl._fitted import check_classes, get_embedded, out_of_focus, reference_labels, teaching_cells
 
@@ -47,8 +45,7 @@ def suggest_references(
     """
     table = get_table(data, table_key)
     check_choice("strategy", strategy, STRATEGIES)
-    if not isinstance(n, numbers.Integral) or not 1 <= n <= MOST_SUGGESTIONS:
-        raise ValueError(f"`n` is {n!r}; it must be a whole number from 1 to {MOST_SUGGESTIONS:,}.")
+    check_count("n", n, most=MOST_SUGGESTIONS)
     labels = reference_labels(table)
     embedded = get_embedded(table, use_rep).among(teaching_cells(table, labels))
     is_open = (cell_mask(table, among, "among") & pd.isna(labels))[embedded.rows]
