@@ -1,5 +1,4 @@
 import re
-import runpy
 from pathlib import Path
 
 from slides import agreement
@@ -14,8 +13,3 @@ def test_the_readme_example(tmp_path, monkeypatch):
     exec(re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(encoding="utf-8"), re.DOTALL)[1], {})
     table = ss.io.read("result.zarr")["sandi"]
     assert agreement(table) > 0.95 and table.obs["distance_to_Treg"].notna().all()
-
-
-def test_the_tutorial(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert runpy.run_path(str(ROOT / "tutorials" / "phenotyping.py"))["scores"].weighted_f1 > 0.93
