@@ -1,10 +1,15 @@
+import socket
 import subprocess
 import sys
 
+import dask
 import pandas as pd
+import pytest
+from distributed import LocalCluster, get_worker
 from typer.testing import CliRunner
 
 from sandi_sc._cli import app
+from sandi_sc._pipeline.cluster import on_cluster
 
 
 def invoke(*arguments):
@@ -21,6 +26,41 @@ def test_bad_input_is_a_sentence(tmp_path):
     result = invoke("run", tmp_path / "absent", "-o", tmp_path / "out")
     assert result.exit_code == 1 and result.output.startswith("Error: There is no file or folder at")
     assert invoke("run", tmp_path, "-o", tmp_path / "out", "--threshold", "450").exit_code == 2
+
+
+@pytest.mark.parametrize("is_listening", [False, True])
+def test_a_scheduler_that_does_not_answer_ends_the_run(tmp_path, monkeypatch, is_listening):
+    monkeypatch.setattr("sandi_sc._pipeline.cluster._TIMEOUT_SECONDS", 0.3)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        if is_listening:
+            silent.listen()
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        result = invoke("run", tmp_path, "-o", tmp_path / "out", "--scheduler", address)
+    assert result.exit_code == 1 and result.output.startswith(f"Error: No dask scheduler answers at {address}.")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:port", "pigeon://127.0.0.1"])
+def test_a_malformed_address_is_a_sentence(tmp_path, address):
+    result = invoke("run", tmp_path, "-o", tmp_path / "out", "--scheduler", address)
+    assert result.exit_code == 1 and "not an address like" in result.output
+
+
+def test_work_goes_to_the_scheduler_and_not_to_its_worker():
+    with LocalCluster(
+        n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        (worker,) = cluster.workers.values()
+        with on_cluster(cluster.scheduler_address):
+            assert dask.delayed(lambda: get_worker().address)().compute() == worker.address
+        with pytest.raises(ValueError, match="is a dask worker"), on_cluster(worker.address):
+            pass
+
+
+def test_a_missing_device_is_refused_before_any_work(tmp_path):
+    result = invoke("run", tmp_path, "-o", tmp_path / "out", "--device", "cuda:99")
+    assert result.exit_code == 1 and "this machine has only" in result.output
 
 
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):

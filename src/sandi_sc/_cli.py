@@ -4,7 +4,7 @@ import os
 import time
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
@@ -16,7 +16,7 @@ from sandi_sc._app import MISSING_APP
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-_INPUT, _CELLS, _NAMES = "Input", "Cells", "Phenotypes"
+_INPUT, _CELLS, _NAMES, _MACHINES = "Input", "Cells", "Phenotypes", "Machines"
 
 
 def _option(panel: str, text: str, *names: str) -> Any:
@@ -65,10 +65,20 @@ def run(
     rules: Annotated[Path | None, _option(_NAMES, "Marker rules; by default those for common immune types.")] = None,
     threshold: Annotated[list[str] | None, _option(_NAMES, "Set one by hand, as CD3=450. Repeatable.")] = None,
     phenotypes: Annotated[bool, _option(_NAMES, "Learn phenotypes from the gated cells (the default).")] = True,
+    device: Annotated[
+        str, _option(_MACHINES, "Where the networks run: auto (the default), cpu, cuda or mps.")
+    ] = "auto",
+    scheduler: Annotated[
+        str | None, _option(_MACHINES, "A dask scheduler, as tcp://HOST:8786, whose workers take the tiles.")
+    ] = None,
 ) -> None:
     """Align, segment, measure, name and cluster the cells. Run it again to resume, or to redo what options change."""
     thresholds = dict(map(_threshold, threshold or []))
-    with _plain_messages():
+    with _plain_messages(), ExitStack() as stack:
+        if scheduler is not None:
+            from sandi_sc._pipeline.cluster import on_cluster
+
+            stack.enter_context(on_cluster(scheduler))
         from sandi_sc._pipeline.options import Options
         from sandi_sc._pipeline.outputs import Outputs
         from sandi_sc._pipeline.run import run as run_pipeline
@@ -94,6 +104,7 @@ def run(
             thresholds=thresholds,
             phenotypes=phenotypes,
             seed=seed,
+            device=device,
         )
         outputs = Outputs.at(out)
         sdata = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log())

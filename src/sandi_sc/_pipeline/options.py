@@ -43,3 +43,4 @@ class Options:
     phenotypes: bool = True
     labelling: bool = False
     seed: int = 0
+    device: str = "auto"

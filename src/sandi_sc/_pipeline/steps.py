@@ -67,6 +67,10 @@ def resolved(options: Options) -> Options:
         raise ValueError(f"{listing(unused)} cannot be used with {'raw cycles' if options.cycles else 'plain images'}.")
     if (options.masks or options.points) and (unused := _given(options, _SEGMENT_OPTIONS)):
         raise ValueError(f"{listing(unused)} would have no effect: masks or points take the place of segmentation.")
+    if _given(options, ("device",)):
+        from sandi_sc._nn.device import resolve_device  # torch takes seconds to import, and some runs need none.
+
+        resolve_device(options.device)
     return options
 
 
@@ -108,7 +112,7 @@ def _find_cells(sdata: SpatialData, options: Options) -> None:
         ss.io.add_points(sdata, options.points)
     if options.masks is None and options.points is None:
         stains = (options.nucleus or None, options.membrane or None)
-        ss.im.segment(sdata, *stains, options.positive_only, options.diameter, options.model)
+        ss.im.segment(sdata, *stains, options.positive_only, options.diameter, options.model, device=options.device)
 
 
 def _gate(sdata: SpatialData, options: Options) -> str | None:
@@ -134,7 +138,7 @@ def _why_no_phenotypes(sdata: SpatialData, options: Options) -> str | None:
 
 def _embed(sdata: SpatialData, options: Options) -> str | None:
     if not (reason := None if options.labelling else _why_no_phenotypes(sdata, options)):
-        ss.tl.embed(sdata, rng=options.seed)
+        ss.tl.embed(sdata, rng=options.seed, device=options.device)
     return reason
 
 
