@@ -1,6 +1,5 @@
 """Unsupervised clusters, and what is in them."""
 
-import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +7,13 @@ import pandas as pd
 from anndata import AnnData
 from scipy.sparse import issparse
 from spatialdata import SpatialData
-from threadpoolctl import threadpool_limits
 
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
 from sandi_sc._messages import check_count, inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
+from sandi_sc._profiling.layout import lay_out, neighbour_graph
 from sandi_sc._profiling.rules import find_marker
 from sandi_sc._profiling.scaling import for_clustering, zscores
 from sandi_sc._segmentation.channels import nuclear_channels
@@ -36,7 +35,7 @@ def cluster(
     table_key: str | None = None,
     rng: int | np.random.Generator | None = 0,
 ) -> None:
-    """Lay the cells out with scanpy's UMAP, and find dense groups on that map with HDBSCAN.
+    """Lay the cells out by UMAP, and find dense groups on that map with HDBSCAN.
 
     Parameters
     ----------
@@ -86,9 +85,8 @@ def cluster(
     mapped = np.sort(generator.permutation(mapped)[:max_cells])
     smallest = int(min_cluster_size or max(15, len(mapped) // 200))
     positions, labels = np.full((table.n_obs, 2), np.nan, np.float32), np.full(table.n_obs, NOISE)
-    # Numba's first parallel call resets the number of OpenMP threads, which torch shares; this puts it back.
-    with threadpool_limits():
-        positions[mapped] = _umap(features[mapped], n_neighbors, int(generator.integers(2**31)))
+    graph = neighbour_graph(features[mapped], n_neighbors)
+    positions[mapped] = lay_out(features[mapped], graph, generator)
     labels[mapped] = find_clusters(positions[mapped], smallest)
     if len(rest := np.setdiff1d(np.flatnonzero(is_measured.any(axis=1)), mapped)):
         positions[rest], labels[rest] = follow_neighbours(
@@ -202,15 +200,3 @@ def _default_columns(table: AnnData, means: np.ndarray) -> list[int]:
     firsts = list({markers[column]: column for column in np.flatnonzero(is_common).tolist()[::-1]}.values())
     nuclear = nuclear_channels(markers)
     return sorted([column for column in firsts if markers[column] not in nuclear] or firsts)
-
-
-def _umap(features: np.ndarray, n_neighbors: int, seed: int) -> np.ndarray:
-    import scanpy as sc  # Seconds to import, and only this step needs it.
-
-    if "umap" not in sys.modules:
-        inform("Loading UMAP; the first time after installing, it compiles for about half a minute.")
-    cells = AnnData(np.ascontiguousarray(features))
-    # Exact neighbours are quicker at this size than compiling the approximate search.
-    sc.pp.neighbors(cells, min(n_neighbors, len(features) - 1), use_rep="X", transformer="sklearn", random_state=seed)
-    sc.tl.umap(cells, min_dist=0.1, maxiter=200, random_state=seed)
-    return cells.obsm["X_umap"]
