@@ -3,8 +3,10 @@ import subprocess
 import sys
 
 import dask
+import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from distributed import LocalCluster, get_worker
 from typer.testing import CliRunner
 
@@ -63,6 +65,19 @@ def test_a_missing_device_is_refused_before_any_work(tmp_path):
     assert result.exit_code == 1 and "this machine has only" in result.output
 
 
+def test_messages_name_options_and_those_choose_the_plane(tmp_path):
+    stack = np.arange(6, dtype=np.uint8).reshape(2, 3, 1, 1, 1) + np.zeros((2, 3, 2, 20, 20), np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True)
+    (tmp_path / "points.csv").write_text("x,y\n10,10\n")
+    command = ("run", tmp_path / "a.tif", "-o", tmp_path / "out", "--points", tmp_path / "points.csv")
+    assert "choose one with --time." in invoke(*command).output
+    assert "--channel-names cannot be used" in invoke(*command, "--cycles", "--channel-names", tmp_path).output
+    assert invoke(*command, "--z", "top").exit_code == 2
+    for plane, value in (("1", 4), ("max", 5)):
+        assert invoke(*command, "--time", 1, "--z", plane).exit_code == 0
+        assert list(pd.read_csv(tmp_path / "out" / "cells.csv")["channel_0"]) == [value]
+
+
 def test_the_demo_keeps_out_of_a_folder_in_use(tmp_path):
     (tmp_path / "raw").mkdir()
     assert "holds other files" in invoke("demo", "-o", tmp_path).output and (tmp_path / "raw").exists()
@@ -78,7 +93,7 @@ def test_the_demo_passes_its_checks_and_run_takes_it_up(tmp_path):
     raw = tmp_path / "raw"
     membranes = [word for marker in ("CD45", "PanCK", "SMA") for word in ("--membrane", marker)]
     result = invoke("run", raw, "-o", tmp_path, "--panel", raw / "panel.csv", *membranes, "--no-phenotypes")
-    assert "cells     reused" in result.output and "cluster   reused" in result.output
+    assert "cells      reused" in result.output and "cluster    reused" in result.output
     assert "the column “gate”" in (tmp_path / "report.html").read_text(encoding="utf-8")
     cells = pd.read_csv(tmp_path / "cells.csv")
     assert "phenotype" not in cells and not cells["is_reference"].any() and "CD8 T cell" in set(cells["gate"])

@@ -1,13 +1,15 @@
 """The `sandi-sc` command. The library is imported inside the commands, so that `--help` is instant."""
 
+import inspect
 import os
+import re
 import time
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -17,6 +19,20 @@ from sandi_sc._app import MISSING_APP
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _INPUT, _CELLS, _NAMES, _MACHINES = "Input", "Cells", "Phenotypes", "Machines"
+# The library's messages name functions and arguments in backticks. These are their options here.
+_OPTION_FOR = {
+    "ss.io.add_masks": "--masks",
+    "ss.io.add_points": "--points",
+    "ss.io.read_cycles": "--cycles",
+    "ss.io.read_images": "--plain",
+    "ss.io.set_pixel_size": "--pixel-size",
+    "exports": "--export",
+    "label_key": "--reference-column",
+    "overwrite=True": "--overwrite",
+    "thresholds": "--threshold",
+    "time": "--time",
+}
+_STEPS = ("register", "quantify", "gate", "embed", "classify", "cluster")
 
 
 def _option(panel: str, text: str, *names: str) -> Any:
@@ -41,6 +57,9 @@ def run(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of raw cycles or of images, or one image.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the store, CSV files and report.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh, replacing the results in OUT.")] = False,
+    export: Annotated[
+        list[str] | None, typer.Option(metavar="KIND", help="Also write geojson, images, masks or h5ad. Repeatable.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of every random choice.")] = 0,
     cycles: Annotated[
         bool | None, _option(_INPUT, "What INPUT holds; by default its names tell.", "--cycles/--plain")
@@ -51,6 +70,12 @@ def run(
     ] = None,
     reference_cycle: Annotated[int | None, _option(_INPUT, "Cycles: the one that the others are moved onto.")] = None,
     channel_names: Annotated[Path | None, _option(_INPUT, "Plain images: a sheet with a column 'marker'.")] = None,
+    by_marker: Annotated[
+        bool | None,
+        _option(_INPUT, "Plain images: whether a folder is one image, a file a marker.", "--by-marker/--by-image"),
+    ] = None,
+    z: Annotated[str | None, _option(_INPUT, "Plain images: a focal plane, from 0, or 'max' to project them.")] = None,
+    time_point: Annotated[int | None, _option(_INPUT, "Plain images: a time point, from 0.", "--time")] = None,
     pixel_size: Annotated[float | None, _option(_INPUT, "µm a pixel, if the files do not say.")] = None,
     metadata: Annotated[Path | None, _option(_INPUT, "A sheet with a row for each image or specimen.")] = None,
     nucleus: Annotated[list[str] | None, _option(_CELLS, "A nuclear channel; by default found by name.")] = None,
@@ -64,7 +89,10 @@ def run(
     points: Annotated[Path | None, _option(_CELLS, "A sheet of image, x and y, in place of segmentation.")] = None,
     rules: Annotated[Path | None, _option(_NAMES, "Marker rules; by default those for common immune types.")] = None,
     threshold: Annotated[list[str] | None, _option(_NAMES, "Set one by hand, as CD3=450. Repeatable.")] = None,
-    phenotypes: Annotated[bool, _option(_NAMES, "Learn phenotypes from the gated cells (the default).")] = True,
+    references: Annotated[Path | None, _option(_NAMES, "Named dots: GeoJSON, XML, a sheet, or a folder.")] = None,
+    reference_column: Annotated[str | None, _option(_NAMES, "The column with the dots' names.")] = None,
+    phenotyper: Annotated[Path | None, _option(_NAMES, "A saved Phenotyper, in place of learning.")] = None,
+    phenotypes: Annotated[bool, _option(_NAMES, "Learn phenotypes from gated cells and references.")] = True,
     device: Annotated[
         str, _option(_MACHINES, "Where the networks run: auto (the default), cpu, cuda or mps.")
     ] = "auto",
@@ -73,7 +101,7 @@ def run(
     ] = None,
 ) -> None:
     """Align, segment, measure, name and cluster the cells. Run it again to resume, or to redo what options change."""
-    thresholds = dict(map(_threshold, threshold or []))
+    thresholds, plane = dict(map(_threshold, threshold or [])), _plane(z)
     with _plain_messages(), ExitStack() as stack:
         if scheduler is not None:
             from sandi_sc._pipeline.cluster import on_cluster
@@ -91,6 +119,9 @@ def run(
             pattern=pattern,
             pixel_size=pixel_size,
             channel_names=channel_names,
+            by_marker=by_marker,
+            z=plane,
+            time=time_point,
             metadata=metadata,
             reference_cycle=reference_cycle,
             masks=masks,
@@ -102,15 +133,21 @@ def run(
             model=model,
             rules=rules,
             thresholds=thresholds,
+            references=references,
+            label_key=reference_column,
+            phenotyper=phenotyper,
             phenotypes=phenotypes,
             seed=seed,
             device=device,
+            exports=tuple(export or ()),
         )
         outputs = Outputs.at(out)
         sdata = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log())
         write_report(sdata, outputs, source.absolute().name, _Log())
     typer.echo(f"{sdata.tables['sandi'].n_obs:,} cells, in {outputs.store} and {outputs.sheets['cells']}")
     typer.echo(f"The report is {outputs.report}")
+    if export:
+        typer.echo(f"The exports are in {outputs.exports}")
 
 
 @app.command()
@@ -157,6 +194,14 @@ def _threshold(text: str) -> tuple[str, float]:
         raise typer.BadParameter(f"{text!r} is not like CD3=450.", param_hint="--threshold") from None
 
 
+def _plane(text: str | None) -> int | Literal["max"] | None:
+    if text is None or text.isdecimal():
+        return None if text is None else int(text)
+    if text != "max":
+        raise typer.BadParameter(f"{text!r} is neither 'max' nor a focal plane, counted from 0.", param_hint="--z")
+    return "max"
+
+
 class _Log:
     """Prints a line for each step."""
 
@@ -166,7 +211,7 @@ class _Log:
         if state == "started":
             self.started = time.monotonic()
         else:
-            typer.echo(f"{step:<9} {state}" + f" in {time.monotonic() - self.started:.1f} s" * (state == "done"))
+            typer.echo(f"{step:<10} {state}" + f" in {time.monotonic() - self.started:.1f} s" * (state == "done"))
 
 
 @contextmanager
@@ -181,10 +226,30 @@ def _plain_messages() -> Iterator[None]:
         try:
             yield
         except (ValueError, KeyError, OSError) as error:
-            typer.echo(f"Error: {error.args[0] if isinstance(error, KeyError) else error}", err=True)
+            _say("Error", error.args[0] if isinstance(error, KeyError) else error)
             raise typer.Exit(1) from error
+        except MemoryError as error:
+            _say("Error", "The computer ran out of memory. Close other programs, or work on fewer images.")
+            raise typer.Exit(1) from error
+        except KeyboardInterrupt:
+            _say("Stopped", "Nothing is half-written. The same command resumes a run.")
+            raise typer.Exit(130) from None
 
 
 def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
     if issubclass(category, sandi_sc.SandiWarning):
-        typer.echo(f"Warning: {message}", err=True)
+        _say("Warning", message)
+
+
+def _say(kind: str, message: object) -> None:
+    typer.echo(f"{kind}: {re.sub(r'`([A-Za-z_][^` ]*)`', _as_option, str(message))}", err=True)
+
+
+def _as_option(found: re.Match[str]) -> str:
+    """Give the option for a Python name, or say that there is none."""
+    name, step = found[1], found[1].rpartition(".")[2]
+    if name in _OPTION_FOR:
+        return _OPTION_FOR[name]
+    if name in inspect.signature(run).parameters:
+        return f"--{name.replace('_', '-')}"
+    return f"`{step}`" if step in _STEPS else f"{found[0]} (in Python)"

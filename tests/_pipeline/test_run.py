@@ -1,13 +1,18 @@
+import json
 from dataclasses import replace
 
+import anndata
+import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 
 import sandi_sc as ss
+from sandi_sc._pipeline.fingerprints import fingerprint
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.run import run
+from sandi_sc._pipeline.steps import READ_OPTIONS, steps
 
 # A few dozen cells are too few for some markers to show two groups.
 pytestmark = pytest.mark.filterwarnings("ignore:The cells (do not fall|form no):sandi_sc.SandiWarning")
@@ -102,6 +107,9 @@ def test_other_peoples_files_are_not_replaced(plain):
         ({"membrane": ("CD45",)}, "no effect"),
         ({"masks": None, "membrane": ("CD54",)}, "no marker 'CD54'"),
         ({"cycles": False, "reference_cycle": 2}, "cannot be used with plain images"),
+        ({"cycles": True, "channel_names": None, "z": 0}, "`z` cannot be used with raw cycles"),
+        ({"label_key": "kind"}, "no effect without `references`"),
+        ({"exports": ("pdf",)}, "must be one of"),
     ],
 )
 def test_mistakes_are_found_before_any_work(plain, change, message):
@@ -109,3 +117,104 @@ def test_mistakes_are_found_before_any_work(plain, change, message):
     with pytest.raises(ValueError, match=message):
         steps_done(replace(options, **change), outputs)
     assert not outputs.store.parent.exists()
+
+
+def test_options_that_are_not_given_leave_the_fingerprints_of_stores_valid(tmp_path, monkeypatch):
+    monkeypatch.setattr(ss, "__version__", "0.1.0")
+    (tmp_path / "input").write_text("x")
+    options = Options(tmp_path / "input", cycles=True, device="cpu", exports=("h5ad",))
+    prints = {"read": fingerprint(options, READ_OPTIONS)}
+    for step in steps(options):
+        prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
+    assert (prints["classify"], prints["cluster"]) == ('f97e48ea9bf81c6a6693', 'd9b78a0bc413681862d1')
+    assert fingerprint(replace(options, z=0), READ_OPTIONS) != prints["read"]
+
+
+def people_labels(outputs):
+    return ss.io.read(outputs.store)["sandi"].obs.query("reference_source == 'user'")["reference_label"].to_dict()
+
+
+def test_a_files_references_follow_the_file_and_leave_other_labels(plain, tmp_path):
+    options, outputs = plain
+    mask = tifffile.imread(options.masks / "slide1.tif")
+    ids = np.unique(mask)[1:]
+    a, b, c, d = (f"slide1_{cell}" for cell in ids[:4])
+
+    def write_dots(*names):
+        y, x = np.transpose([np.argwhere(mask == cell)[0] for cell in ids[: len(names)]])
+        pd.DataFrame({"x": x, "y": y, "kind": names}).to_csv(options.references, index=False)
+
+    options = replace(options, references=tmp_path / "dots.csv", label_key="kind")
+    write_dots("T", "B", "B")
+    steps_done(options, outputs, until="quantify")
+    assert people_labels(outputs) == {a: "T", b: "B", c: "B"}
+
+    sdata = ss.io.read(outputs.store)
+    ss.tl.set_references(sdata, {b: "corrected", d: "mine"})
+    ss.io.write(sdata, outputs.store)
+    assert steps_done(options, outputs, until="quantify") == []
+    write_dots("NK")
+    assert steps_done(options, outputs, until="quantify") == ["references"]
+    assert people_labels(outputs) == {a: "NK", b: "corrected", d: "mine"}
+
+    write_dots("Treg")
+    assert steps_done(replace(options, pixel_size=0.5), outputs, until="quantify")[0] == "read"
+    assert people_labels(outputs) == {a: "Treg", b: "corrected", d: "mine"}
+    assert steps_done(replace(options, pixel_size=0.5, references=None, label_key=None), outputs, until="cells") == []
+    assert people_labels(outputs) == {b: "corrected", d: "mine"}
+
+
+def test_the_shipped_rules_do_not_join_a_files_types(plain, tmp_path):
+    options, outputs = plain
+    y, x = np.argwhere(tifffile.imread(options.masks / "slide1.tif"))[0]
+    pd.DataFrame({"x": [x], "y": [y], "class": ["mine"]}).to_csv(tmp_path / "dots.csv", index=False)
+    sdata = run(replace(options, references=tmp_path / "dots.csv", phenotypes=True), outputs, until="gate")
+    assert "gate" in sdata["sandi"].obs and list(sdata["sandi"].obs["reference_label"].dropna()) == ["mine"]
+
+
+def test_a_saved_phenotyper_names_the_cells(plain, classified, tmp_path):
+    options, outputs = plain
+    ss.Phenotyper.from_sdata(classified).save(tmp_path / "model")
+    options = replace(options, phenotyper=tmp_path / "model", phenotypes=True)
+    with pytest.raises(ValueError, match="The phenotyper needs the markers"):
+        steps_done(replace(options, channel_names=None), outputs)
+    assert steps_done(options, outputs, until="predict") == ["read", "cells", "quantify", "gate", "predict"]
+    assert steps_done(options, outputs, until="predict") == []
+
+    by_hand = ss.io.read_images(options.source, channel_names=options.channel_names)
+    ss.io.add_masks(by_hand, options.masks)
+    ss.im.quantify(by_hand)
+    ss.Phenotyper.load(tmp_path / "model").predict(by_hand)
+    cells = pd.read_csv(outputs.sheets["cells"])
+    assert list(cells["phenotype"]) == list(by_hand["sandi"].obs["phenotype"]) and "is_reference" not in cells
+    steps_done(replace(options, phenotyper=None, phenotypes=False), outputs, until="classify")
+    assert "phenotype" not in pd.read_csv(outputs.sheets["cells"])
+
+
+def test_exports_are_reused_until_outdated(plain, tmp_path):
+    options, outputs = plain
+    kinds, folder = ["geojson", "images", "masks", "h5ad"], outputs.exports
+    options = replace(options, exports=tuple(kinds))
+    assert steps_done(options, outputs, until="gate")[-4:] == kinds
+    for kind, name in (("images", "slide1.ome.tif"), ("masks", "slide1_mask.ome.tif")):
+        assert np.array_equal(tifffile.imread(folder / kind / name), tifffile.imread(tmp_path / kind / "slide1.tif"))
+    features = json.loads((folder / "geojson" / "slide1.geojson").read_text())["features"]
+    assert len(features) == anndata.read_h5ad(folder / "h5ad" / "cells.h5ad").n_obs
+    assert steps_done(options, outputs, until="gate") == []
+
+    (folder / "masks" / "slide1_mask.ome.tif").unlink()
+    (folder / "geojson" / "mine.geojson").write_text("mine")
+    options = replace(options, seed=1, exports=("images", "masks"))
+    assert steps_done(options, outputs, until="gate") == ["gate", "masks"]
+    left = sorted(path.name for path in folder.glob("*/*"))
+    assert left == ["mine.geojson", "slide1.ome.tif", "slide1_mask.ome.tif"]
+
+
+def test_exports_keep_out_of_the_input_and_of_other_peoples_folders(plain):
+    options, outputs = plain
+    options = replace(options, exports=("images",))
+    with pytest.raises(ValueError, match="read as input"):
+        steps_done(options, Outputs.at(options.source / "out"))
+    outputs.exports.mkdir(parents=True)
+    with pytest.raises(FileExistsError, match="No earlier run made"):
+        steps_done(options, outputs)

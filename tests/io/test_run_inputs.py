@@ -53,7 +53,13 @@ def test_a_run_reads_the_input_and_notices_a_change(tmp_path, write):
     assert fingerprint(options, ["source"]) != before
 
 
-@pytest.mark.parametrize("option", ["masks", "points"])
+@pytest.mark.parametrize("by_marker, count", [(None, 1), (False, 2)])
+def test_a_run_can_be_told_what_a_folder_holds(tmp_path, by_marker, count):
+    folder = write_markers(tmp_path, np.ones((2, 20, 30), np.uint8))
+    assert len(read(resolved(Options(folder, by_marker=by_marker))).images) == count
+
+
+@pytest.mark.parametrize("option", ["masks", "points", "references"])
 def test_a_run_notices_new_outlines(tmp_path, option):
     options, prints = Options(tmp_path, **{option: tmp_path}), set()
     for side in (4, 40):

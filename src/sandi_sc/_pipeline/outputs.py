@@ -33,6 +33,11 @@ class Outputs:
         """The HTML report, beside the CSV files."""
         return self.beside("report.html")
 
+    @property
+    def exports(self) -> Path:
+        """The folder of the files for other programs."""
+        return self.beside("exports")
+
     def beside(self, name: str) -> Path:
         """Give the place of another file beside the CSV files, with their prefix."""
         cells = self.sheets["cells"]

@@ -14,7 +14,9 @@ from sandi_sc._elements.references import all_references, set_waiting
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.steps import drop_dependents, get_step
 from sandi_sc._messages import SandiWarning, listing
-from sandi_sc._pipeline.fingerprints import digest, fingerprint
+from sandi_sc._pipeline.dots import DOTS, withdraw_dots
+from sandi_sc._pipeline.exports import check_exports, export, is_exported, remove_outdated_exports
+from sandi_sc._pipeline.fingerprints import STATE, digest, fingerprint
 from sandi_sc._pipeline.journal import JOURNAL, Journal
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
@@ -24,10 +26,8 @@ from sandi_sc._swap import recover_folder
 # Told a step's name and "started", "done", "reused" or "skipped: <reason>".
 Listener = Callable[[str, str], None]
 
-# In `attrs["sandi"]`, so that it is saved together with the results: for each finished step, its fingerprint and trace.
-_STATE = "pipeline"
 # Quicker to run again than to save.
-_QUICK_STEPS = ("gate", "classify")
+_QUICK_STEPS = ("references", "gate", "classify")
 
 
 def run(
@@ -38,22 +38,23 @@ def run(
     until: str | None = None,
     tell: Listener = lambda *_: None,
 ) -> SpatialData:
-    """Take the input to a store and CSV files, reusing what the same inputs and options have already made there.
+    """Take the input to a store, CSV files and exports, reusing what the same inputs and options have already made there.
 
     With `overwrite`, whatever is there is replaced. Without it, only an earlier run's results are, and the references
     that people gave in them are kept. The step named by `until` is the last to run.
     """
     options = resolved(options)
+    check_exports(options, outputs, overwrite)
     prints = {"read": fingerprint(options, READ_OPTIONS)}
     earlier = None if overwrite else _earlier_run(outputs)
     is_unsaved = earlier is not None and Journal(earlier).restore() > 0
-    if earlier is not None and get_shared(earlier, _STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
+    if earlier is not None and get_shared(earlier, STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
         sdata = earlier
         tell("read", "reused")
     else:
         tell("read", "started")
         sdata = read(options)
-        set_shared(sdata, _STATE, {"read": [prints["read"]]})
+        set_shared(sdata, STATE, {"read": [prints["read"]]})
         if earlier is not None:
             _carry_references(earlier, sdata)
         tell("read", "done")
@@ -64,9 +65,11 @@ def run(
     with _umap_compiling(wanted[-1].name == "cluster") as wait_for_umap, warnings.catch_warnings():
         # Whatever a step drops is made again by a later one.
         warnings.filterwarnings("ignore", "(?s).*were dropped, as ", SandiWarning)
+        if options.references is None:
+            is_unsaved |= withdraw_dots(sdata)
         for step in wanted:
             prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
-            if get_shared(sdata, _STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
+            if get_shared(sdata, STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
                 tell(step.name, "reused")
                 continue
             tell(step.name, "started")
@@ -81,6 +84,7 @@ def run(
     if is_unsaved:
         _save(sdata, outputs)
     outputs.write_sheets(sdata)
+    _write_exports(sdata, options, outputs, tell)
     return sdata
 
 
@@ -94,16 +98,28 @@ def write_report(sdata: SpatialData, outputs: Outputs, title: str, tell: Listene
 def _save(sdata: SpatialData, outputs: Outputs) -> None:
     outputs.remove_sheets()
     ss.io.write(sdata, outputs.store, overwrite=True)
+    remove_outdated_exports(sdata, outputs)
+
+
+def _write_exports(sdata: SpatialData, options: Options, outputs: Outputs, tell: Listener) -> None:
+    remove_outdated_exports(sdata, outputs)
+    for kind in dict.fromkeys(options.exports):
+        if is_exported(kind, outputs):
+            tell(kind, "reused")
+        else:
+            tell(kind, "started")
+            export(kind, sdata, outputs)
+            tell(kind, "done")
 
 
 def _earlier_run(outputs: Outputs) -> SpatialData | None:
     recover_folder(outputs.store)
     taken = [path for path in (outputs.store, outputs.report, *outputs.sheets.values()) if path.exists()]
     earlier = ss.io.read(outputs.store) if (outputs.store / "zarr.json").exists() else None
-    if taken and (earlier is None or get_shared(earlier, _STATE) is None):
+    if taken and (earlier is None or get_shared(earlier, STATE) is None):
         raise FileExistsError(
             f"{outputs.store.parent} holds {listing(path.name for path in taken)}, which no earlier run made. Choose "
-            "another place for the results, or allow overwriting."
+            "another place for the results, or allow replacing with `overwrite`."
         )
     return earlier
 
@@ -117,7 +133,8 @@ def _has_input(sdata: SpatialData, options: Options) -> bool:
 
 
 def _carry_references(earlier: SpatialData, sdata: SpatialData) -> None:
-    set_shared(sdata, JOURNAL, get_shared(earlier, JOURNAL))
+    for name in (JOURNAL, DOTS):
+        set_shared(sdata, name, get_shared(earlier, name))
     if len(listed := all_references(earlier)):
         set_waiting(sdata, listed.assign(cell=""))
         # Their positions are on the grid of that cycle, from which `register` moves them.
@@ -135,9 +152,9 @@ def _record(sdata: SpatialData, step: Step, options: Options, made_from: str, is
     outdated = {step.name}
     for later in steps(options):
         outdated |= {later.name} if outdated & set(later.after) else set()
-    state = {name: entry for name, entry in get_shared(sdata, _STATE).items() if name not in outdated}
+    state = {name: entry for name, entry in get_shared(sdata, STATE).items() if name not in outdated}
     # A skipped step is asked again next time, as people may have given references since.
-    set_shared(sdata, _STATE, state if is_skipped else {**state, step.name: [made_from, digest(step.trace(sdata))]})
+    set_shared(sdata, STATE, state if is_skipped else {**state, step.name: [made_from, digest(step.trace(sdata))]})
     return not is_skipped or leftover is not None
 
 

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from spatialdata import SpatialData
 
 import sandi_sc as ss
 from sandi_sc._elements.cycles import get_cycles
 from sandi_sc._elements.images import get_images
-from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
+from sandi_sc._elements.notes import KEY, get_notes, get_shared, keys_with_role
 from sandi_sc._elements.references import PERSON, get_references, put_references
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.steps import get_step
 from sandi_sc._messages import listing
+from sandi_sc._pipeline.dots import DOTS, import_dots, withdraw_dots
 from sandi_sc._pipeline.options import Options
 from sandi_sc._profiling.rule_sheets import read_rules
 from sandi_sc._profiling.rules import find_marker, immune_rules, parse_rules
@@ -25,7 +26,8 @@ from sandi_sc.io._cycles import relative_stems
 from sandi_sc.io._rasters import image_files
 from sandi_sc.tl._cluster import FEWEST_CELLS
 
-READ_OPTIONS = ("source", "cycles", "panel", "pattern", "pixel_size", "channel_names", "metadata", "masks", "points")
+_PLAIN_OPTIONS = ("channel_names", "by_marker", "z", "time")
+READ_OPTIONS = ("source", "cycles", "panel", "pattern", "pixel_size", *_PLAIN_OPTIONS, "metadata", "masks", "points")
 _CYCLE_OPTIONS = ("panel", "pattern", "reference_cycle")
 _SEGMENT_OPTIONS = ("nucleus", "membrane", "positive_only", "diameter", "model")
 
@@ -62,20 +64,27 @@ def resolved(options: Options) -> Options:
     source = options.source
     if options.cycles is None:
         is_named = source.is_dir() and look_like_cycles(relative_stems(source, image_files(source, "**/*")))
-        options = replace(options, cycles=is_named or bool(_given(options, _CYCLE_OPTIONS)))
-    if unused := _given(options, ("channel_names",) if options.cycles else _CYCLE_OPTIONS):
-        raise ValueError(f"{listing(unused)} cannot be used with {'raw cycles' if options.cycles else 'plain images'}.")
-    if (options.masks or options.points) and (unused := _given(options, _SEGMENT_OPTIONS)):
-        raise ValueError(f"{listing(unused)} would have no effect: masks or points take the place of segmentation.")
-    if _given(options, ("device",)):
+        options = replace(options, cycles=(is_named and not options.by_marker) or bool(options.given(*_CYCLE_OPTIONS)))
+    if options.cycles:
+        _refuse(options, _PLAIN_OPTIONS, "cannot be used with raw cycles")
+    else:
+        _refuse(options, _CYCLE_OPTIONS, "cannot be used with plain images")
+    if options.masks or options.points:
+        _refuse(options, _SEGMENT_OPTIONS, "would have no effect: masks or points take the place of segmentation")
+    if not options.references:
+        _refuse(options, ("label_key",), "would have no effect without `references`")
+    if not options.phenotypes:
+        _refuse(options, ("phenotyper",), "would have no effect, as phenotypes were not asked for")
+    if options.given("device"):
         from sandi_sc._nn.device import resolve_device  # torch takes seconds to import, and some runs need none.
 
         resolve_device(options.device)
     return options
 
 
-def _given(options: Options, names: tuple[str, ...]) -> list[str]:
-    return [name for name in names if getattr(options, name) != getattr(Options, name)]
+def _refuse(options: Options, names: tuple[str, ...], reason: str) -> None:
+    if unused := options.given(*names):
+        raise ValueError(f"{', '.join(f'`{name}`' for name in unused)} {reason}.")
 
 
 def read(options: Options) -> SpatialData:
@@ -83,23 +92,30 @@ def read(options: Options) -> SpatialData:
     if options.cycles:
         sdata = ss.io.read_cycles(options.source, options.panel, options.pattern, options.pixel_size)
     else:
-        sdata = ss.io.read_images(options.source, options.pixel_size, options.channel_names)
+        layout: dict[str, Any] = {"by_marker": options.by_marker, "z": options.z, "time": options.time}
+        sdata = ss.io.read_images(options.source, options.pixel_size, options.channel_names, **layout)
     if options.metadata is not None and not options.cycles:
         ss.io.add_metadata(sdata, options.metadata)
     return sdata
 
 
 def check_markers(sdata: SpatialData, options: Options) -> None:
-    """Refuse misspelt markers and rules now, rather than after hours of work."""
+    """Refuse misspelt markers and rules, and another panel's phenotyper, now rather than after hours of work."""
     markers = list(stack_channels(get_cycles(sdata)).index) if options.cycles else get_images(sdata)[0].channels
-    unknown = [name for name in (*options.nucleus, *options.membrane) if name.lower() not in map(str.lower, markers)]
+    known = {name.lower() for name in markers}
+    unknown = [name for name in (*options.nucleus, *options.membrane) if name.lower() not in known]
     if unknown := unknown + [name for name in options.thresholds if find_marker(name, markers) is None]:
         raise ValueError(f"There is no marker {listing(unknown)}; there are {listing(markers, 60)}.")
     if options.rules is not None:
         parse_rules(read_rules(options.rules), markers)
+    needed = [] if options.phenotyper is None else ss.Phenotyper.load(options.phenotyper).channels
+    if lacking := [name for name in needed if name.lower() not in known]:
+        raise ValueError(f"The phenotyper needs the markers {listing(lacking, 60)}; there are {listing(markers, 60)}.")
 
 
 def _register(sdata: SpatialData, options: Options) -> None:
+    if options.references is not None:
+        withdraw_dots(sdata)  # They would move with the tissue, and then be imported a second time.
     ss.im.register(sdata, options.reference_cycle)
     if options.metadata is not None:
         ss.io.add_metadata(sdata, options.metadata)
@@ -122,7 +138,9 @@ def _gate(sdata: SpatialData, options: Options) -> str | None:
         if (references["source"].dropna() != PERSON).any():
             put_references(table, references.where(references["source"] == PERSON))
         return "no shipped rule fits these markers, and no rules were given"
-    ss.tl.gate(sdata, options.rules, thresholds=options.thresholds, as_references=options.phenotypes, rng=options.seed)
+    # The shipped rules' names must not join the user's own types unasked.
+    teaches = options.phenotypes and not options.phenotyper and bool(options.rules or not options.references)
+    ss.tl.gate(sdata, options.rules, thresholds=options.thresholds, as_references=teaches, rng=options.seed)
     return None
 
 
@@ -148,6 +166,10 @@ def _classify(sdata: SpatialData, options: Options) -> str | None:
     return reason
 
 
+def _predict(sdata: SpatialData, options: Options) -> None:
+    ss.Phenotyper.load(cast(Path, options.phenotyper)).predict(sdata, device=options.device)
+
+
 def _cluster(sdata: SpatialData, options: Options) -> str | None:
     if sdata.tables[KEY].n_obs < FEWEST_CELLS:
         return f"there are fewer than {FEWEST_CELLS} cells"
@@ -171,15 +193,22 @@ def steps(options: Options) -> list[Step]:
     def on_table(name: str, after: str, used: tuple[str, ...], run: Callable[..., str | None]) -> Step:
         return Step(name, tuple(after.split()), used, run, partial(_parameters, name))
 
+    aligned = ("register",) if options.cycles else ()
     register = Step("register", (), ("reference_cycle",), _register, partial(_notes, ("image",), "shifts"))
-    cells = partial(_notes, ("cells", "points"), "segmentation")
-    return [
-        *([register] if options.cycles else []),
-        Step("cells", ("register",) if options.cycles else (), _SEGMENT_OPTIONS, _find_cells, cells),
-        on_table("quantify", "cells", (), lambda sdata, _: ss.im.quantify(sdata)),
-        on_table("gate", "quantify", ("rules", "thresholds", "phenotypes", "seed"), _gate),
+    # Before the cells, so that a faulty file is found early and a new segmentation undoes no correction.
+    dots = Step("references", aligned, ("references", "label_key"), import_dots, lambda own: get_shared(own, DOTS))
+    learning = [
         on_table("embed", "quantify", ("phenotypes", "seed"), _embed),
         on_table("classify", "embed gate", (), _classify),
-        # Last, which gives UMAP the most time to compile meanwhile.
+    ]
+    predict = Step("predict", ("quantify",), ("phenotyper",), _predict, lambda own: [it.trace(own) for it in learning])
+    gate_after = "quantify references" if options.references else "quantify"
+    return [
+        *([register] if options.cycles else []),
+        *([dots] if options.references else []),
+        Step("cells", aligned, _SEGMENT_OPTIONS, _find_cells, partial(_notes, ("cells", "points"), "segmentation")),
+        on_table("quantify", "cells", (), lambda sdata, _: ss.im.quantify(sdata)),
+        on_table("gate", gate_after, ("rules", "thresholds", "phenotyper", "phenotypes", "seed"), _gate),
+        *([predict] if options.phenotyper else learning),
         on_table("cluster", "quantify", ("seed",), _cluster),
     ]
