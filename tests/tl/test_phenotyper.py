@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from slides import agreement, state
+from spatialdata.models import Image2DModel, Image3DModel
 
 import sandi_sc as ss
 from sandi_sc._nn.weights import save_weights
@@ -39,6 +40,16 @@ def test_a_missing_channel_is_named(path):
     with pytest.raises(ValueError, match="lacks the channels 'CD8', 'SMA'"):
         ss.Phenotyper.load(path).predict(sdata)
     assert state(sdata) == before
+
+
+@pytest.mark.parametrize("dims", ["cyx", "czyx"])
+def test_an_unrelated_image_without_cells_is_no_obstacle(path, dims):
+    sdata = ss.datasets.tissue(1, size=160)
+    ss.im.quantify(sdata)
+    model = Image2DModel if dims == "cyx" else Image3DModel
+    sdata["h_and_e"] = model.parse(np.zeros((3, 2, 8, 8)[-len(dims) :]), dims=tuple(dims))
+    ss.Phenotyper.load(path).predict(sdata)
+    assert agreement(sdata["sandi"]) > 0.85
 
 
 def test_damaged_foreign_and_newer_files(path):

@@ -17,7 +17,7 @@ from spatialdata.transformations import get_transformation
 from sandi_sc._elements.images import Image, image_keys
 from sandi_sc._elements.names import element_keys, legal_key
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role, set_notes
-from sandi_sc._elements.places import label_array
+from sandi_sc._elements.places import label_array, matrix_between, spaces_of
 from sandi_sc._elements.rows import clear_imported, drop_images
 from sandi_sc._messages import listing, warn
 from sandi_sc._tiles import TILE_SIZE, Box, Job, around, grid, lazy, stream
@@ -99,7 +99,7 @@ def candidate_cells(sdata: SpatialData, image: Image) -> list[str]:
     if ours := keys_with_role(sdata, "cells", image.key) + keys_with_role(sdata, "points", image.key):
         return ours[:1]
     everything = [*sdata.labels, *sdata.shapes, *sdata.points]
-    beside = [key for key in everything if not get_notes(sdata, key) and _shared_spaces(sdata, key, image)]
+    beside = [key for key in everything if not get_notes(sdata, key) and lies_on(sdata, key, image)]
     return beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
 
 
@@ -108,7 +108,7 @@ def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Im
     if cells_key not in (*sdata.labels, *sdata.shapes, *sdata.points):
         raise KeyError(f"The table annotates {cells_key!r}, which is not in this object.")
     noted = [image for image in among if image.key == get_notes(sdata, cells_key).get("image")]
-    beside = noted or [image for image in among if _shared_spaces(sdata, cells_key, image)]
+    beside = noted or [image for image in among if lies_on(sdata, cells_key, image)]
     candidates = beside if len(beside) == 1 else [image for image in beside if _is_named_after(cells_key, image.key)]
     if len(candidates) != 1:
         keys = [image.key for image in beside] or image_keys(sdata)
@@ -120,7 +120,7 @@ def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Im
 
 def lies_on(sdata: SpatialData, cells_key: str, image: Image) -> bool:
     """Tell whether these labels, shapes or points share a coordinate system with the image."""
-    return bool(_shared_spaces(sdata, cells_key, image))
+    return not image.transformations.keys().isdisjoint(get_transformation(sdata[cells_key], get_all=True))
 
 
 def _is_named_after(key: str, image_key: str) -> bool:
@@ -128,18 +128,11 @@ def _is_named_after(key: str, image_key: str) -> bool:
     return re.search(rf"(^|[_.-]){re.escape(stem)}($|[_.-])", key) is not None
 
 
-def _shared_spaces(sdata: SpatialData, key: str, image: Image) -> list[str]:
-    return [space for space in get_transformation(sdata[key], get_all=True) if space in image.transformations]
-
-
 def to_pixels(sdata: SpatialData, key: str, image: Image) -> np.ndarray:
     """Give the 3 × 3 matrix from an element's own (y, x) to the image's, where pixel `i` spans `i` to `i + 1`."""
-    spaces = _shared_spaces(sdata, key, image)
-    if not spaces:
+    if (matrix := matrix_between(spaces_of(sdata, key), spaces_of(sdata, image.key))) is None:
         raise ValueError(f"{key!r} and image {image.key!r} share no coordinate system, so they cannot be overlaid.")
-    axes = ("y", "x")
-    own = get_transformation(sdata[key], spaces[0]).to_affine_matrix(axes, axes)
-    return np.linalg.solve(image.transformations[spaces[0]].to_affine_matrix(axes, axes), own).round(10)
+    return matrix[[1, 0, 2]][:, [1, 0, 2]].round(10)
 
 
 def get_labels(sdata: SpatialData, key: str, image: Image) -> da.Array:

@@ -12,7 +12,7 @@ from spatialdata.models import TableModel
 from spatialdata.transformations import get_transformation
 
 from sandi_sc._elements.images import full_resolution
-from sandi_sc._elements.rows import pixel_size_of_rows
+from sandi_sc._elements.rows import pixel_areas
 from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours
 from sandi_sc._measurement.means import combine, label_jobs
 from sandi_sc._messages import listing
@@ -57,11 +57,12 @@ def places_of(sdata: SpatialData, table: AnnData) -> list[Places]:
     if is_ours(table) and PIXEL_POSITIONS in table.obsm:
         images = table.obs.groupby("image", observed=True).indices
         if set(images) <= set(sdata.images):
-            centres = np.asarray(table.obsm[PIXEL_POSITIONS])
-            areas = table.obs["area"].to_numpy() / pixel_size_of_rows(sdata, table) ** 2
+            centres, areas = np.asarray(table.obsm[PIXEL_POSITIONS]), pixel_areas(sdata, table)
             return [Places(key, rows, centres[rows], areas[rows]) for key, rows in images.items()]
-    places = []
-    for key, rows in _regions(sdata, table).items():
+    places, regions = [], rows_by_region(table)
+    if absent := [key for key in regions if key not in (*sdata.labels, *sdata.shapes, *sdata.points)]:
+        raise KeyError(f"The table annotates {listing(absent)}, which is not in this object.")
+    for key, rows in regions.items():
         found = _measured(sdata, key).reindex(instance_ids(table)[rows]).to_numpy(float)
         is_found = np.isfinite(found[:, :2]).all(axis=1)
         places.append(Places(key, rows[is_found], found[is_found, :2], found[is_found, 2]))
@@ -87,17 +88,16 @@ def geometries_of(shapes: Any) -> tuple[np.ndarray, np.ndarray]:
     return shapes.geometry.to_numpy(), radii
 
 
-def _regions(sdata: SpatialData, table: AnnData) -> dict[str, np.ndarray]:
+def rows_by_region(table: AnnData) -> dict[str, np.ndarray]:
+    """Give the rows of each element that a table annotates, in the order in which those first appear."""
     link = table.uns.get(TableModel.ATTRS_KEY)
     if not link or link.get("region_key") is None:
         raise ValueError(
             "The table annotates no labels, shapes or points, so its rows have no place. Link it to them with "
-            "`sdata.set_table_annotates_spatialelement`."
+            "`sdata.set_table_annotates_spatialelement`, or run `ss.im.quantify`."
         )
     regions = table.obs.groupby(link["region_key"], observed=True).indices
-    if absent := [key for key in regions if key not in (*sdata.labels, *sdata.shapes, *sdata.points)]:
-        raise KeyError(f"The table annotates {listing(absent)}, which is not in this object.")
-    return regions
+    return dict(sorted(regions.items(), key=lambda item: item[1][0]))
 
 
 def _measured(sdata: SpatialData, key: str) -> pd.DataFrame:

@@ -138,6 +138,11 @@ def pixel_size_of_rows(sdata: SpatialData, table: AnnData) -> np.ndarray:
     return sizes[images.cat.codes.to_numpy()]
 
 
+def pixel_areas(sdata: SpatialData, table: AnnData) -> np.ndarray:
+    """Give the area of each row of our table in its image's pixels."""
+    return table.obs["area"].to_numpy() / pixel_size_of_rows(sdata, table) ** 2
+
+
 def users_columns(table: AnnData) -> pd.DataFrame:
     """Give the columns of obs that none of our steps wrote."""
     ours = written_fields(table)

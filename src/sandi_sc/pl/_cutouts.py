@@ -11,13 +11,14 @@ from anndata import AnnData
 from scipy import ndimage
 from spatialdata import SpatialData
 
-from sandi_sc._elements.cells import find_image, get_labels, get_shapes
-from sandi_sc._elements.images import Image, get_images
-from sandi_sc._elements.places import instance_ids, matrix_between, places_of, spaces_of
+from sandi_sc._elements.cells import get_labels, get_shapes, to_pixels
+from sandi_sc._elements.images import Image
+from sandi_sc._elements.places import instance_ids, places_of
 from sandi_sc._messages import listing
 from sandi_sc._phenotyping.patches import Cutter
 from sandi_sc._tiles import Box, Job, stream
 from sandi_sc.pl._composite import Composite, edges_of
+from sandi_sc.tl._cohort import place_rows
 
 # In cell diameters.
 VIEW = 3.2
@@ -58,18 +59,15 @@ def cells_on_images(sdata: SpatialData, table: AnnData) -> list[CellsOnImage]:
     """Find a table's cells on each image."""
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This figure needs a SpatialData object with the images, not {type(sdata).__name__}.")
-    images, found = {image.key: image for image in get_images(sdata)}, []
+    placed = {key: own for own in place_rows(sdata, table, None) for key in (own.image.key, own.region)}
+    ids, found = instance_ids(table), []
     for own in places_of(sdata, table):
-        is_image = own.key in images
-        image = images[own.key] if is_image else find_image(sdata, own.key, list(images.values()))
-        if (matrix := matrix_between(spaces_of(sdata, own.key), spaces_of(sdata, image.key))) is None:
-            raise ValueError(f"{own.key!r} shares no coordinate system with its image.")
-        region = table.obs["region"].iloc[own.rows[0]] if is_image else own.key
-        centres = own.moved(matrix)[:, ::-1]
+        image, region = placed[own.key].image, placed[own.key].region
+        matrix = to_pixels(sdata, own.key, image)
+        centres = own.centres[:, ::-1] @ matrix[:2, :2].T + matrix[:2, 2]
         area = pd.Series(own.areas).median() * abs(np.linalg.det(matrix))
         diameter = np.clip(2 * np.sqrt(area / np.pi), 3, 300) if area > 0 else _USUAL_DIAMETER
-        ids = instance_ids(table)[own.rows]
-        found.append(CellsOnImage(image, region, own.rows, ids, centres, float(diameter)))
+        found.append(CellsOnImage(image, region, own.rows, ids[own.rows], centres, float(diameter)))
     return found
 
 

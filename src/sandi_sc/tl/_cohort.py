@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
-from spatialdata.models import TableModel
 
 from sandi_sc._elements.cells import find_image, lies_on
 from sandi_sc._elements.grids import has_new_grid
-from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
+from sandi_sc._elements.images import Image, ImageKey, common_unit, get_image, get_images, image_keys
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
-from sandi_sc._elements.rows import marker_means, pixel_size_of_rows
+from sandi_sc._elements.places import instance_ids, rows_by_region
+from sandi_sc._elements.rows import marker_means, pixel_areas
 from sandi_sc._elements.table import is_ours, pixel_positions
 from sandi_sc._messages import listing, warn
 from sandi_sc._phenotyping.cohort import Cohort, Slide
@@ -76,26 +76,31 @@ class Located:
 
 def place_rows(sdata: SpatialData, table: AnnData, image_key: ImageKey) -> list[Placement]:
     """Find the image of each of a table's regions."""
-    if TableModel.ATTRS_KEY not in table.uns:
-        raise ValueError(
-            "The table annotates no labels, shapes or points, so its cells cannot be found. Run `ss.im.quantify`."
-        )
-    images = {image.key: image for image in get_images(sdata, image_key)}
-    regions = table.obs[table.uns[TableModel.ATTRS_KEY]["region_key"]]
+    regions, keys = rows_by_region(table), image_keys(sdata, image_key)
     placements = []
-    for region, rows in regions.groupby(regions.to_numpy(), sort=False).indices.items():
-        if not is_ours(table):
-            is_chosen = image_key is None or any(lies_on(sdata, region, image) for image in images.values())
-            image = find_image(sdata, region, list(images.values())) if is_chosen else None
-        elif (image := images.get(key := table.obs["image"].iloc[rows[0]])) is None and image_key is None:
-            raise KeyError(f"The table has cells of image {key!r}, which is not in this object. Run `ss.im.quantify`.")
-        if image is not None and is_ours(table) and has_new_grid(sdata, image):
-            raise ValueError(f"Image {image.key!r} has changed size since the table was made. Run `ss.im.quantify`.")
-        if image is not None:
-            placements.append(Placement(image, region, rows))
+    if is_ours(table):
+        # Only images with cells are opened, so that an unrelated one cannot stand in the way.
+        for region, rows in regions.items():
+            if (key := table.obs["image"].iloc[rows[0]]) in keys:
+                placements.append(Placement(_unchanged_image(sdata, key), region, rows))
+            elif image_key is None:
+                raise KeyError(
+                    f"The table has cells of image {key!r}, which is not in this object. Run `ss.im.quantify`."
+                )
+    else:
+        images = get_images(sdata, image_key)
+        for region, rows in regions.items():
+            if image_key is None or any(lies_on(sdata, region, image) for image in images):
+                placements.append(Placement(find_image(sdata, region, images), region, rows))
     if not placements:
-        raise ValueError(f"The table has no cells on {listing(images)}. Run `ss.im.quantify`.")
+        raise ValueError(f"The table has no cells on {listing(keys)}. Run `ss.im.quantify`.")
     return placements
+
+
+def _unchanged_image(sdata: SpatialData, key: str) -> Image:
+    if has_new_grid(sdata, image := get_image(sdata, key)):
+        raise ValueError(f"Image {key!r} has changed size since the table was made. Run `ss.im.quantify`.")
+    return image
 
 
 def locate(
@@ -118,7 +123,7 @@ def locate(
             pixel_positions(table)[rows],
             marker_means(table)[rows][:, table.var_names.get_indexer(names)],
         )
-        areas[rows] = (table.obs["area"].to_numpy() / pixel_size_of_rows(sdata, table) ** 2)[rows]
+        areas[rows] = pixel_areas(sdata, table)[rows]
     else:
         # Users scale X in place, and another tool's table may hold transcripts, so the pixels are measured afresh.
         fields = [open_field(sdata, own.image, names, own.region) for own in placements]
@@ -130,7 +135,7 @@ def locate(
                 if is_ours(table)
                 else estimate_diameter(fields, unit)
             )
-        ids = table.obs[table.uns[TableModel.ATTRS_KEY]["instance_key"]].to_numpy()
+        ids = instance_ids(table)
         for own, (cells, own_means) in zip(placements, measure(fields, disc), strict=True):
             found = cells.ids.get_indexer(pd.Index(ids[own.rows]))
             rows, found = own.rows[found >= 0], found[found >= 0]

@@ -8,7 +8,8 @@ import numpy as np
 from anndata import AnnData
 from spatialdata import SpatialData
 
-from sandi_sc._elements.images import ImageKey, get_images
+from sandi_sc._elements.images import ImageKey
+from sandi_sc._elements.notes import get_shared
 from sandi_sc._elements.steps import check_writable, discard_step
 from sandi_sc._elements.table import get_table
 from sandi_sc._files import PathLike
@@ -100,8 +101,7 @@ class Phenotyper:
         -------
         Writes the fields of `embed` and `classify`. Any references there keep their labels, but are not learnt from.
         """
-        for image in get_images(sdata, image_key):
-            image.channel_rows(self.channels)
+        get_shared(sdata, "elements")
         table, limits = get_table(sdata, table_key), checked_limits(max_uncertainty, max_novelty)
         use_rep = EMBEDDING if key_added == PHENOTYPE else f"X_{key_added}"
         check_writable(table, [f"obsm/{use_rep}", *field_names(key_added).values()])
