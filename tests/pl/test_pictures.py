@@ -12,11 +12,12 @@ from matplotlib.colors import to_rgb
 from shapely import box
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, PointsModel, ShapesModel, TableModel
-from spatialdata.transformations import Scale
+from spatialdata.transformations import Identity, Scale, set_transformation
 
 import sandi_sc as ss
 from sandi_sc._tiles import Box
 from sandi_sc.pl._composite import read_window
+from sandi_sc.pl._cutouts import cells_on_images
 
 # By id: the left, top, right and bottom of a square cell, the channel that it is bright in, and its type.
 SQUARES = {70_000: ((60, 20, 72, 32), 0, "A"), 5: ((20, 44, 32, 56), 1, "B"), 9: ((0, 0, 12, 12), 1, "B")}
@@ -111,3 +112,36 @@ def test_cycles_agree_after_alignment_and_not_before(tmp_path):
     np.testing.assert_allclose(ss.pl.shifts(sdata).images[0].get_array()[0], np.hypot(found["dy"], found["dx"]))
     with pytest.raises(KeyError, match="'2', '3', '4'"):
         ss.pl.registration(sdata, cycle=1)
+
+
+@pytest.mark.parametrize(("step", "factor"), [(1, 1), (3, 2), (4, 4), (9, 4)])
+def test_a_window_comes_from_the_coarsest_level_that_is_fine_enough(step, factor):
+    def level(own):  # Each pixel holds its level's factor, and the place of its middle at full resolution.
+        y, x = (np.mgrid[: 403 // own, : 2501 // own] + 0.5) * own
+        return da.from_array(np.stack([np.full(y.shape, own), y, x]), 500)
+
+    factors, y, x = read_window(level(1), Box(31, 1000, 403, 2501), step, [level(2), level(4)])
+    assert (factors == factor).all()
+    np.testing.assert_allclose([y, x], np.mgrid[31:403:step, 1000:2501:step] + 0.5, atol=1.5 * (factor - 1))
+
+
+def test_a_whole_slide_is_drawn_from_its_pyramid(monkeypatch):
+    monkeypatch.setattr("sandi_sc.pl._tissue._MOST_PIXELS", 48)
+    sdata = made_elsewhere("shapes", [2])
+    coarse = sdata["scan"]["scale1"]["image"]
+    coarse.data = da.zeros_like(coarse.data)
+    whole, part = (ss.pl.segmentation(sdata, window=(0, 0, side, side)).images[0].get_array() for side in (96, 48))
+    assert not whole.any() and part.any()
+
+
+@pytest.mark.parametrize("kind", ["labels", "shapes", "points"])
+def test_measuring_and_figures_choose_the_same_of_several_coordinate_systems(kind):
+    sdata = made_elsewhere(kind)
+    # As a reader leaves it: both in "global", unaligned, and a system that the user made afterwards.
+    set_transformation(sdata["cells"], {"global": Identity(), "aligned": Scale([2, 2], ("y", "x"))}, set_all=True)
+    set_transformation(sdata["scan"], Identity(), "aligned")
+    (drawn,) = cells_on_images(sdata, sdata["theirs"])
+    ss.im.quantify(sdata, diameter=4 if kind == "points" else None)
+    measured = pd.DataFrame(sdata["sandi"].obsm["spatial_px"], sdata["sandi"].obs["instance_id"]).loc[list(SQUARES)]
+    middles = [np.reshape(own[0], (2, 2)).mean(axis=0) for own in SQUARES.values()]
+    np.testing.assert_allclose([measured, drawn.centres[:, ::-1]], [middles, middles])

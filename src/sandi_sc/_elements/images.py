@@ -77,6 +77,12 @@ def full_resolution(element: DataArray | DataTree) -> DataArray:
     return next(iter(element["scale0"].values())) if isinstance(element, DataTree) else element
 
 
+def coarser_levels(element: DataArray | DataTree) -> list[da.Array]:
+    """Give the pixels of a raster's other levels, if it is multiscale."""
+    levels = element.values() if isinstance(element, DataTree) else ()
+    return [da.asarray(next(iter(level.values())).data) for level in levels if level.name != "scale0"]
+
+
 def place_element(sdata: SpatialData, key: str, transformations: Mapping[str, Any]) -> None:
     """Set some of an element's transformations, on a copy, since subsets of an object share its elements."""
     element = sdata[key]

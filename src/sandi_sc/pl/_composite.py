@@ -4,14 +4,16 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 
 import dask.array as da
 import numpy as np
 from matplotlib.colors import to_rgb
+from spatialdata import SpatialData
 
-from sandi_sc._elements.images import Image
+from sandi_sc._elements.images import Image, coarser_levels
 from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
-from sandi_sc._tiles import Box, Job, grid, stream
+from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, stream
 
 NUCLEAR_COLOR = "#3552d9"
 MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#e8e8e8")
@@ -67,7 +69,7 @@ def contrast_limits(images: Sequence[Image], channels: Sequence[str]) -> dict[st
         tiles, pixels = grid(image.shape), image.select(channels)
         # The middles of equal parts: a slide's first and last tiles are glass.
         chosen = np.unique(((np.arange(_SAMPLED_TILES) + 0.5) * len(tiles) / _SAMPLED_TILES).astype(int))
-        jobs += [Job(partial(_thinned, 4, (0, 0)), [(pixels, tiles[index])]) for index in chosen]
+        jobs += [Job(_thinned, [(pixels, tiles[index])]) for index in chosen]
     sample = np.hstack([own.reshape(len(channels), -1) for own in stream(jobs, "Sampling")]).astype(np.float32)
     return {name: limits_of(values) for name, values in zip(channels, sample, strict=True)}
 
@@ -81,20 +83,30 @@ def limits_of(values: np.ndarray) -> np.ndarray:
     return np.array([low, high if high > low else values.max()])
 
 
-def read_window(array: da.Array, box: Box, step: int = 1) -> np.ndarray:
-    """Read every `step`-th pixel of a box, holding no more than the result and a few tiles."""
-    tiles = [
-        Box(own.top + box.top, own.left + box.left, own.bottom + box.top, own.right + box.left)
-        for own in grid(box.shape)
-    ]
+def read_window(array: da.Array, box: Box, step: int = 1, coarser: Sequence[da.Array] = ()) -> np.ndarray:
+    """Read every `step`-th pixel of a box, holding no more than the result and a few tiles.
+
+    They come from the smallest of the array and its `coarser` levels that has a pixel for each.
+    """
+    # A level's sides are rounded to whole pixels.
+    fine = [own for own in coarser if all(np.add(own.shape[-2:], 1) * step > array.shape[-2:])]
+    level = min([array, *fine], key=lambda own: own.size)
+    runs = []
+    for span, size, full in zip(box.slices, level.shape[-2:], array.shape[-2:], strict=True):
+        indices = (2 * np.arange(span.start, span.stop, step) + 1) * size // (2 * full)
+        runs.append(np.split(indices, np.flatnonzero(np.diff(indices // TILE_SIZE)) + 1))
     jobs = [
-        Job(partial(_thinned, step, ((box.top - own.top) % step, (box.left - own.left) % step)), [(array, own)])
-        for own in tiles
+        Job(partial(_picked, y - y[0], x - x[0]), [(level, Box(y[0], x[0], y[-1] + 1, x[-1] + 1))])
+        for y, x in product(*runs)
     ]
-    rows: dict[int, list[np.ndarray]] = {}
-    for tile, part in zip(tiles, stream(jobs, "Reading"), strict=True):
-        rows.setdefault(tile.top, []).append(part)
-    return np.block(list(rows.values()))
+    parts = iter(list(stream(jobs, "Reading")))
+    return np.block([[next(parts) for _ in runs[1]] for _ in runs[0]])
+
+
+def read_channels(sdata: SpatialData, image: Image, rows: Sequence[int], box: Box, step: int) -> np.ndarray:
+    """Read a window of some of an image's channels, from its pyramid if it has one."""
+    finest, *coarser = [level[list(rows)] for level in (image.pixels, *coarser_levels(sdata.images[image.key]))]
+    return read_window(finest, box, step, coarser)
 
 
 def edges_of(labels: np.ndarray) -> np.ndarray:
@@ -105,5 +117,9 @@ def edges_of(labels: np.ndarray) -> np.ndarray:
     return edges
 
 
-def _thinned(step: int, start: tuple[int, int], pixels: np.ndarray) -> np.ndarray:
-    return pixels[..., start[0] :: step, start[1] :: step].copy()
+def _picked(rows: np.ndarray, columns: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., rows[:, None], columns]
+
+
+def _thinned(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., ::4, ::4].copy()

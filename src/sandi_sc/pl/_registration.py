@@ -17,7 +17,7 @@ from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc._tiles import Box
 from sandi_sc.im._register import shifts_frame
 from sandi_sc.pl._canvas import add_legend, add_scale_bar, get_axes, plain, set_title
-from sandi_sc.pl._composite import limits_of, read_window
+from sandi_sc.pl._composite import limits_of, read_channels
 from sandi_sc.pl._heatmap import SEQUENTIAL, draw_heatmap
 from sandi_sc.pl._tissue import Window, checked_box, close_up
 
@@ -60,10 +60,10 @@ def registration(
         )
     stack, moving = get_image(sdata, row.image), rounds[row.image, row.cycle]
     box = close_up(sdata, stack, _CLOSE_UP) if window is None else checked_box(window, stack)
-    fixed = _plane(rounds[row.image, row.reference], box, np.eye(3))
+    fixed = _plane(sdata, rounds[row.image, row.reference], box, np.eye(3))
     matrix = matrix_between(spaces_of(sdata, stack.key), spaces_of(sdata, moving.image.key))
-    before = _plane(moving, box, np.eye(3))
-    after = np.zeros_like(fixed) if row.status == "failed" or matrix is None else _plane(moving, box, matrix)
+    before = _plane(sdata, moving, box, np.eye(3))
+    after = np.zeros_like(fixed) if row.status == "failed" or matrix is None else _plane(sdata, moving, box, matrix)
 
     height, width = box.shape
     ax = get_axes(ax, 10, float(np.clip(4.2 * height / width, 1.5, 8)) + 0.7)
@@ -114,7 +114,7 @@ def worst_first(frame: pd.DataFrame) -> pd.DataFrame:
     return moved.iloc[np.lexsort((moved["score"], -moved["status"].map(_SEVERITY)))]
 
 
-def _plane(raw: RawCycle, box: Box, matrix: np.ndarray) -> np.ndarray:
+def _plane(sdata: SpatialData, raw: RawCycle, box: Box, matrix: np.ndarray) -> np.ndarray:
     """Sample a cycle's nuclear stain, or all its channels, from 0 to 1, where `matrix` takes the (x, y) of `box`."""
     step = math.ceil(max(box.shape) / _MOST_PIXELS)
     y, x = np.mgrid[box.top : box.bottom : step, box.left : box.right : step] + 0.5
@@ -124,6 +124,6 @@ def _plane(raw: RawCycle, box: Box, matrix: np.ndarray) -> np.ndarray:
         return np.zeros(x.shape)
     nuclear = nuclear_channels(raw.markers + raw.filters)
     rows = [row for row, names in enumerate(zip(raw.markers, raw.filters, strict=True)) if set(names) & set(nuclear)]
-    planes = read_window(raw.image.pixels[rows[:1] or slice(None)], source, step).astype(np.float32)
+    planes = read_channels(sdata, raw.image, rows[:1] or range(len(raw.markers)), source, step).astype(np.float32)
     scaled = np.max([np.interp(np.nan_to_num(plane), limits_of(plane) + (0, 1e-9), (0, 1)) for plane in planes], axis=0)
     return ndimage.map_coordinates(scaled, [(y - source.top) / step, (x - source.left) / step], order=1).clip(0, 1)

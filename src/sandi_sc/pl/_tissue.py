@@ -14,9 +14,9 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import find_cells, get_labels, get_points, get_shapes
 from sandi_sc._elements.colors import colors_of
-from sandi_sc._elements.images import Image, get_images
+from sandi_sc._elements.images import Image, coarser_levels, get_image, image_keys
 from sandi_sc._elements.notes import KEY, get_notes
-from sandi_sc._elements.places import instance_ids
+from sandi_sc._elements.places import instance_ids, label_array
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.table import is_ours, pixel_positions
 from sandi_sc._messages import listing
@@ -24,7 +24,7 @@ from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
 from sandi_sc._spatial.distances import search_tree, spacing
 from sandi_sc._tiles import Box
 from sandi_sc.pl._canvas import add_legend, add_scale_bar, get_axes, legend_height, legend_width, plain, set_title
-from sandi_sc.pl._composite import Composite, contrast_limits, edges_of, read_window
+from sandi_sc.pl._composite import Composite, contrast_limits, edges_of, read_channels, read_window
 from sandi_sc.tl._population import Population, as_names, open_population
 
 Window = tuple[int, int, int, int]
@@ -57,20 +57,20 @@ def segmentation(
     cells_key
         As for `ss.im.quantify`.
     """
-    image = get_images(sdata, image_key)[0]
+    image = get_image(sdata, image_keys(sdata, image_key)[0])
     region = find_cells(sdata, image, cells_key)
     names = _segmented_channels(sdata, image, region) if channels is None else as_names(channels)
     names = [image.channels[row] for row in image.channel_rows(names)]
     box = close_up(sdata, image, _CLOSE_UP) if window is None else checked_box(window, image)
     step = math.ceil(max(box.shape) / _MOST_PIXELS)
     composite = Composite.of(names, contrast_limits([image], names))
-    picture = composite(np.moveaxis(read_window(image.select(names), box, step), 0, -1))
+    picture = composite(np.moveaxis(read_channels(sdata, image, image.channel_rows(names), box, step), 0, -1))
     # Yellow stands out from markers, but not from grey nuclei.
     color = "#000000" if composite.is_light else "#ff2a55" if len(names) == 1 else "#ffe14d"
     ax = _tissue_axes(ax, box.shape, list(composite.legend))
     show_box(ax, picture, box)
     if region in sdata.labels:
-        labels = read_window(get_labels(sdata, region, image), box, step)
+        labels = _read_labels(sdata, region, image, box, step)
         # Enlarged first, so that the lines are thinner than a pixel of a small image.
         zoom = max(1, 1100 // max(labels.shape))
         edges = edges_of(labels.repeat(zoom, axis=0).repeat(zoom, axis=1))
@@ -124,7 +124,7 @@ def phenotypes(
     legend |= {} if population.counted[rows].all() else _EXCLUDED
 
     if isinstance(data, SpatialData) and is_ours(table) and key in data.images:
-        image, region = get_images(data, key)[0], table.obs["region"].iloc[rows[0]]
+        image, region = get_image(data, key), table.obs["region"].iloc[rows[0]]
         box = Box(0, 0, *image.shape) if window is None else checked_box(window, image)
         ax = _tissue_axes(ax, box.shape, list(legend))
         if region in data.labels and max(box.shape) <= _MOST_PIXELS:
@@ -184,6 +184,12 @@ def _segmented_channels(sdata: SpatialData, image: Image, region: str) -> list[s
     record = get_notes(sdata, region).get("segmentation") or {}
     used = [*(record.get("nucleus") or [])[:1], *(record.get("membrane") or [])[:4]]
     return used or nuclear_channels(image.channels)[:1] or image.channels[:3]
+
+
+def _read_labels(sdata: SpatialData, region: str, image: Image, box: Box, step: int) -> np.ndarray:
+    labels = get_labels(sdata, region, image)
+    is_on_grid = labels.name == label_array(sdata, region).name
+    return read_window(labels, box, step, coarser_levels(sdata.labels[region]) if is_on_grid else ())
 
 
 def _filled(labels: np.ndarray, ids: np.ndarray, paints: np.ndarray) -> np.ndarray:
