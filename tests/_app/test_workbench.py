@@ -8,7 +8,7 @@ import zarr
 from raw_cycles import write_files
 
 import sandi_sc as ss
-from sandi_sc._app.tasks import Task
+from sandi_sc._app.tasks import Cancelled, Task
 from sandi_sc._app.workbench import Workbench
 from sandi_sc._messages import progress
 from sandi_sc._pipeline.journal import Journal, Reference
@@ -147,6 +147,29 @@ def test_edited_markers_outlast_the_app_and_settings_a_move(study, tmp_path):
     assert not project["isOutdated"]
     assert (project["settings"]["pixel_size"], project["overview"]["markers"]) == (2, ["Insulin", "CDH"])
     assert workbench.rename_marker(1, "Ecad")["project"]["isOutdated"]
+
+
+@pytest.mark.parametrize("setting", ["pixel_size", "rules"])
+def test_results_of_other_settings_stay_outdated_after_a_cancelled_run(study, monkeypatch, setting):
+    def cancel(*_, **__):
+        raise Cancelled
+
+    for name in ("old", "new"):
+        (study / f"{name}.txt").write_text(f"{name}: PIN+")
+    workbench, _ = opened(study)
+    workbench.configure({"rules": str(study / "old.txt")})
+    workbench.run("gate")
+    assert finished(workbench)["outcome"] == "done"
+    workbench.configure({setting: 2 if setting == "pixel_size" else str(study / "new.txt")})
+    with monkeypatch.context() as patched:
+        patched.setattr(*((ss.io, "add_masks") if setting == "pixel_size" else (ss.tl, "gate")), cancel)
+        workbench.run("gate")
+        assert finished(workbench)["outcome"] == "cancelled"
+    assert workbench.state()["project"]["isOutdated"]
+    reopened = opened(study)[1]
+    assert reopened["isOutdated"] or reopened["settings"][setting] is None
+    workbench.run("gate")
+    assert finished(workbench)["outcome"] == "done" and not workbench.state()["project"]["isOutdated"]
 
 
 def test_the_code_shown_runs_to_its_end_with_the_saved_labels(study, monkeypatch):

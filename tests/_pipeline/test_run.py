@@ -11,8 +11,8 @@ import sandi_sc as ss
 from sandi_sc._pipeline.fingerprints import fingerprint
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
-from sandi_sc._pipeline.run import run
-from sandi_sc._pipeline.steps import READ_OPTIONS, steps
+from sandi_sc._pipeline.run import _fingerprints, run
+from sandi_sc._pipeline.steps import READ_OPTIONS
 
 # A few dozen cells are too few for some markers to show two groups.
 pytestmark = pytest.mark.filterwarnings("ignore:The cells (do not fall|form no):sandi_sc.SandiWarning")
@@ -123,10 +123,8 @@ def test_options_that_are_not_given_leave_the_fingerprints_of_stores_valid(tmp_p
     monkeypatch.setattr(ss, "__version__", "0.1.0")
     (tmp_path / "input").write_text("x")
     options = Options(tmp_path / "input", cycles=True, device="cpu", exports=("h5ad",))
-    prints = {"read": fingerprint(options, READ_OPTIONS)}
-    for step in steps(options):
-        prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
-    assert (prints["classify"], prints["cluster"]) == ('f97e48ea9bf81c6a6693', 'd9b78a0bc413681862d1')
+    prints = _fingerprints(options, fingerprint(options, READ_OPTIONS))
+    assert (prints["classify"], prints["cluster"]) == ("f97e48ea9bf81c6a6693", "d9b78a0bc413681862d1")
     assert fingerprint(replace(options, z=0), READ_OPTIONS) != prints["read"]
 
 

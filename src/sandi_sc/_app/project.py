@@ -17,7 +17,7 @@ from sandi_sc._elements.notes import KEY, keys_with_role
 from sandi_sc._pipeline.journal import Journal
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
-from sandi_sc._pipeline.run import Listener, run
+from sandi_sc._pipeline.run import Listener, has_outdated_steps, run
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, read, resolved, steps
 from sandi_sc._profiling.rules import immune_rules
 from sandi_sc._swap import recover_folder
@@ -136,8 +136,7 @@ class Project:
         }
         wanted = [name for name in done if not (self.is_store and done[name])]
         is_gated = bool(options.rules or (self._overview and immune_rules(self._overview["markers"])))
-        has_changed = self._ran_with != self.options or settings.has_new_markers(self.outputs.store)
-        is_outdated = sdata is not None and not self.is_store and has_changed
+        is_outdated = self._is_outdated()
         # With other settings, a cell's name may be another cell's.
         saved = Saved() if is_outdated else self._saved
         return {
@@ -158,9 +157,20 @@ class Project:
     def _steps(self) -> list[Step]:
         return steps(replace(self.options, cycles=self._is_cycles))
 
+    def _is_outdated(self) -> bool:
+        if self.sdata is None or self.is_store:
+            return False
+        if self._ran_with != self.options or settings.has_new_markers(self.outputs.store):
+            return True
+        try:
+            return has_outdated_steps(self.sdata, replace(self.options, cycles=self._is_cycles))
+        except (ValueError, OSError):
+            return True  # A file that they were made with has gone.
+
     def _note_settings(self, tell: Listener, step: str, state: str) -> None:
-        # Only once the pipeline has accepted the place as its own.
-        if step == "read" and state != "started":
+        # Input that was read anew replaces earlier results only when the next step is saved.
+        holds_other_input = step == "read" and state == "done" and self.sdata is not None
+        if state in ("done", "reused") and not holds_other_input:
             settings.save_settings(self.options, self.outputs.store)
             self._ran_with = self.options
         tell(step, state)

@@ -35,6 +35,8 @@ async def _check_scheduler(address: str) -> None:
     except (ValueError, OverflowError, TypeError) as error:
         raise ValueError(f"`scheduler` is {address!r}, which is not an address like tcp://HOST:8786.") from error
     except (OSError, MemoryError) as error:  # Another server's greeting is read as the length of a message.
-        raise ConnectionError(f"No dask scheduler answers at {address}. Is it running, and is that its port?") from error
+        raise ConnectionError(
+            f"No dask scheduler answers at {address}. Is it running, and is that its port?"
+        ) from error
     if kind != "Scheduler":
         raise ValueError(f"{address} is a dask {kind.lower()}. Give the address of its scheduler.")

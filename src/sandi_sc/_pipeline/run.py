@@ -1,10 +1,7 @@
 """Running the steps, saving after each, and taking up a run where it stopped."""
 
-import subprocess
-import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from spatialdata import SpatialData
 
@@ -38,14 +35,14 @@ def run(
     until: str | None = None,
     tell: Listener = lambda *_: None,
 ) -> SpatialData:
-    """Take the input to a store, CSV files and exports, reusing what the same inputs and options have already made there.
+    """Take the input to a store, CSV files and exports, reusing what the same inputs and options have made there.
 
     With `overwrite`, whatever is there is replaced. Without it, only an earlier run's results are, and the references
     that people gave in them are kept. The step named by `until` is the last to run.
     """
     options = resolved(options)
     check_exports(options, outputs, overwrite)
-    prints = {"read": fingerprint(options, READ_OPTIONS)}
+    prints = _fingerprints(options, fingerprint(options, READ_OPTIONS))
     earlier = None if overwrite else _earlier_run(outputs)
     is_unsaved = earlier is not None and Journal(earlier).restore() > 0
     if earlier is not None and get_shared(earlier, STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
@@ -62,19 +59,16 @@ def run(
     wanted = steps(options)
     if until is not None:
         wanted = wanted[: [step.name for step in wanted].index(until) + 1]
-    with _umap_compiling(wanted[-1].name == "cluster") as wait_for_umap, warnings.catch_warnings():
+    with warnings.catch_warnings():
         # Whatever a step drops is made again by a later one.
         warnings.filterwarnings("ignore", "(?s).*were dropped, as ", SandiWarning)
         if options.references is None:
             is_unsaved |= withdraw_dots(sdata)
         for step in wanted:
-            prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
             if get_shared(sdata, STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
                 tell(step.name, "reused")
                 continue
             tell(step.name, "started")
-            if step.name == "cluster":
-                wait_for_umap()
             reason = step.run(sdata, options)
             is_unsaved |= _record(sdata, step, options, prints[step.name], is_skipped=bool(reason))
             if is_unsaved and step.name not in _QUICK_STEPS:
@@ -88,11 +82,26 @@ def run(
     return sdata
 
 
+def has_outdated_steps(sdata: SpatialData, options: Options) -> bool:
+    """Tell whether a step after `read` last ran with other options, as when a run was stopped before it."""
+    if (state := get_shared(sdata, STATE)) is None:
+        return False
+    prints = _fingerprints(resolved(options), state["read"][0])
+    return any(name in state and state[name][0] != own for name, own in prints.items())
+
+
 def write_report(sdata: SpatialData, outputs: Outputs, title: str, tell: Listener) -> None:
     """Write the report of a finished run."""
     tell("report", "started")
     ss.report(sdata, outputs.report, title=title)
     tell("report", "done")
+
+
+def _fingerprints(options: Options, of_input: str) -> dict[str, str]:
+    prints = {"read": of_input}
+    for step in steps(options):
+        prints[step.name] = fingerprint(options, step.options, [prints[name] for name in step.after or ["read"]])
+    return prints
 
 
 def _save(sdata: SpatialData, outputs: Outputs) -> None:
@@ -156,17 +165,3 @@ def _record(sdata: SpatialData, step: Step, options: Options, made_from: str, is
     # A skipped step is asked again next time, as people may have given references since.
     set_shared(sdata, STATE, state if is_skipped else {**state, step.name: [made_from, digest(step.trace(sdata))]})
     return not is_skipped or leftover is not None
-
-
-@contextmanager
-def _umap_compiling(is_needed: bool) -> Iterator[Callable[[], object]]:
-    """Let another process fill UMAP's cache, half a minute's work after an install; yield a way to wait for it."""
-    if not is_needed or "umap" in sys.modules:
-        yield lambda: None
-        return
-    command = [sys.executable, "-P", "-c", "import umap"]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        try:
-            yield process.wait
-        finally:
-            process.kill()

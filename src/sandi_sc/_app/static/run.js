@@ -130,7 +130,7 @@ function steps(app) {
       {},
       !app.isBusy &&
         (project.isOutdated
-          ? "The settings have changed since the last run."
+          ? "Some results were made with other settings. Run the steps again."
           : project.cells && counted(project.cells, "cell")),
     ),
   );
