@@ -10,8 +10,8 @@ from raw_cycles import write_files
 import sandi_sc as ss
 from sandi_sc._app.tasks import Cancelled, Task
 from sandi_sc._app.workbench import Workbench
+from sandi_sc._elements.journal import Journal, Reference
 from sandi_sc._messages import progress
-from sandi_sc._pipeline.journal import Journal, Reference
 from sandi_sc.io._store import is_store
 
 

@@ -15,10 +15,10 @@ from sandi_sc._app.calls import Json, exposed, noting, packed
 from sandi_sc._app.labels import Labels
 from sandi_sc._app.viewer import Viewer
 from sandi_sc._elements.colors import colors_of
+from sandi_sc._elements.journal import Journal, refitting
 from sandi_sc._elements.references import PERSON
 from sandi_sc._elements.steps import get_step, set_entry
 from sandi_sc._elements.table import BACKGROUND, UNASSIGNED, get_table, rows_of
-from sandi_sc._pipeline.journal import Journal, refitting
 from sandi_sc.tl._fitted import PHENOTYPE, get_embedded
 
 # A round is 8 cells. The others are labelled while the classifier refits, so that nobody waits for it.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from anndata import AnnData
 
+from sandi_sc._elements.journal import Journal, Reference
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.table import BACKGROUND, UNASSIGNED
-from sandi_sc._pipeline.journal import Journal, Reference
 
 _LONGEST_NAME = 100
 _NONE = Reference(None)

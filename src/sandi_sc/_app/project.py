@@ -13,8 +13,8 @@ from sandi_sc._app.calls import Json, in_plain_words, noting
 from sandi_sc._app.script import Saved, script
 from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import get_images
+from sandi_sc._elements.journal import Journal
 from sandi_sc._elements.notes import KEY, keys_with_role
-from sandi_sc._pipeline.journal import Journal
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.run import Listener, has_outdated_steps, run

@@ -13,6 +13,7 @@ from sandi_sc._app.labelling import Labelling
 from sandi_sc._app.project import Project
 from sandi_sc._app.settings import as_path
 from sandi_sc._app.tasks import Task
+from sandi_sc._elements.journal import Journal
 
 
 class Workbench:
@@ -134,7 +135,7 @@ class Workbench:
 
     def _export(self, project: Project, what: Sequence[str]) -> str:
         table_is_embedded = dict(project.describe()["steps"])["embed"]
-        if self._labelling is None and table_is_embedded and Path(f"{project.outputs.store}.labels.jsonl").exists():
+        if self._labelling is None and table_is_embedded and Journal(project.results()).path.exists():
             self._labelling = Labelling(project.results())
         edits = self._labelling.labels.edits if self._labelling else 0
         with self._labelling.settled() if self._labelling else nullcontext():

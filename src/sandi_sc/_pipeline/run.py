@@ -6,6 +6,7 @@ from collections.abc import Callable
 from spatialdata import SpatialData
 
 import sandi_sc as ss
+from sandi_sc._elements.journal import JOURNAL, Journal
 from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes, set_shared
 from sandi_sc._elements.references import all_references, set_waiting
 from sandi_sc._elements.rows import own_table
@@ -14,7 +15,6 @@ from sandi_sc._messages import SandiWarning, listing
 from sandi_sc._pipeline.dots import DOTS, withdraw_dots
 from sandi_sc._pipeline.exports import check_exports, export, is_exported, remove_outdated_exports
 from sandi_sc._pipeline.fingerprints import STATE, digest, fingerprint
-from sandi_sc._pipeline.journal import JOURNAL, Journal
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_markers, read, resolved, steps

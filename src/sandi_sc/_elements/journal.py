@@ -21,10 +21,9 @@ import numpy as np
 from anndata import AnnData
 from spatialdata import SpatialData
 
-import sandi_sc as ss
 from sandi_sc._elements.notes import KEY, get_shared, set_shared
 from sandi_sc._elements.references import PERSON, get_references, put_references
-from sandi_sc._elements.table import PIXEL_POSITIONS
+from sandi_sc._elements.table import PIXEL_POSITIONS, get_table
 from sandi_sc._messages import SandiWarning, warn
 
 JOURNAL = "journal"
@@ -126,16 +125,16 @@ class Journal:
     def _take_in(self, lines: Sequence[Line]) -> None:
         if not lines:
             return
-        table, latest = self._table, {own["cell"]: own for line in lines for own in line["cells"]}
+        table = get_table(self._sdata, self._table_key)
+        latest = {own["cell"]: own for line in lines for own in line["cells"]}
         found = {
             cell: own for cell, own in latest.items() if cell in table.obs_names and own["at"] == self._place(cell)
         }
-        with refitting():
-            if found:
-                ss.tl.set_references(table, {cell: own["label"] for cell, own in found.items()})
-            if gated := {cell: own["source"] for cell, own in found.items() if own["source"] != PERSON}:
-                references = get_references(table)
-                references.loc[list(gated), "source"] = list(gated.values())
+        if found:
+            references = get_references(table)
+            for column in references:
+                references.loc[list(found), column] = [own[column] for own in found.values()]
+            with refitting():
                 put_references(table, references)
         taken = self._notes.get("taken", {}) | {line["sitting"]: line["number"] for line in lines}
         set_shared(self._sdata, JOURNAL, {"taken": taken, "types": lines[-1]["types"]})
