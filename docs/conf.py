@@ -42,7 +42,7 @@ html_title = project
 html_extra_path = ["_extra"]
 html_static_path = ["_static"]
 html_css_files = ["site.css"]
-html_theme_options = {"home_page_in_toc": True, "show_toc_level": 2}
+html_theme_options = {"home_page_in_toc": True, "navbar_persistent": [], "show_toc_level": 2}
 
 
 def setup(app):
