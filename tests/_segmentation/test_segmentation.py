@@ -16,7 +16,7 @@ from sandi_sc._simulation.tissue import simulate_tissue
 
 def as_field(pixels):
     pixels = da.from_array(pixels, chunks=(1, 300, 500))
-    return Field.from_sample(pixels, None, survey(pixels, None), tuple((index,) for index in range(len(pixels))))
+    return Field.from_sample(pixels, None, survey([(pixels, None)])[0], tuple((index,) for index in range(len(pixels))))
 
 
 def connected(tile):
@@ -29,7 +29,7 @@ def test_tiled_equals_untiled(pixel_size, shape):
     field = as_field(fluorescence(simulate_tissue(shape, rng, pixel_size=pixel_size), rng)[:2])
     # In bfloat16, rounding may depend on a tile's shape.
     network = Segmenter.load().network.frozen(torch.device("cpu")).float()
-    whole, tiled = (segment_with_network(field, network, tile_size=size) for size in (1024, 128))
+    whole, tiled = (segment_with_network([field], network, tile_size=size)[0] for size in (1024, 128))
     assert whole.cells == tiled.cells > 50
     assert np.array_equal(whole.labels, tiled.labels)
 
@@ -38,13 +38,13 @@ def test_tiled_equals_untiled(pixel_size, shape):
 @given(st.integers(0, 1000), st.integers(30, 150), st.integers(4, 30))
 def test_stitching_neither_cuts_nor_doubles_cells(seed, tile_size, diameter):
     truth = discs((190, 260), diameter, seed=seed)
-    result = segment_with_function(as_field((truth > 0)[None]), connected, tile_size=tile_size)
+    (result,) = segment_with_function([as_field((truth > 0)[None])], connected, tile_size=tile_size)
     assert result.cells == truth.max()
     assert same_cells(result.labels.compute(), truth)
 
 
 def test_ids_do_not_wrap_and_cells_cross_chunks():
     squares = np.tile(np.pad(np.ones((3, 3), np.uint8), (2, 0)), (260, 260))
-    result = segment_with_function(as_field(squares[None]), connected)
+    (result,) = segment_with_function([as_field(squares[None])], connected)
     assert result.cells == 260**2 > 2**16
     assert np.array_equal(result.labels, ndimage.label(squares)[0])

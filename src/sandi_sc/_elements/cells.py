@@ -20,7 +20,7 @@ from sandi_sc._elements.notes import KEY, get_notes, keys_with_role, set_notes
 from sandi_sc._elements.places import label_array, matrix_between, spaces_of
 from sandi_sc._elements.rows import clear_imported, drop_images
 from sandi_sc._messages import listing, warn
-from sandi_sc._tiles import TILE_SIZE, Box, Job, around, grid, lazy, stream
+from sandi_sc._tiles import TILE_SIZE, Box, Job, around, lazy, stream
 
 CellsKey = str | Mapping[str, str] | None
 
@@ -141,13 +141,14 @@ def get_labels(sdata: SpatialData, key: str, image: Image) -> da.Array:
     to_labels = np.linalg.inv(to_pixels(sdata, key, image))
     if labels.shape == image.shape and np.allclose(to_labels, np.eye(3), rtol=0, atol=1e-9):
         return labels
-    rows: dict[int, list[Job[np.ndarray]]] = {}
-    for tile in grid(image.shape):
+
+    def job(tile: Box) -> Job[np.ndarray]:
         corners = to_labels[:2] @ [[tile.top, tile.bottom] * 2, [tile.left] * 2 + [tile.right] * 2, [1] * 4]
         source = Box(*np.floor(corners.min(axis=1)).astype(int), *np.ceil(corners.max(axis=1)).astype(int))
         source = source.clipped(labels.shape) if all(source.clipped(labels.shape).shape) else Box(0, 0, 1, 1)
-        rows.setdefault(tile.top, []).append(Job(partial(_resample, to_labels, tile, source), [(labels, source)]))
-    return lazy(list(rows.values()), da.core.normalize_chunks(TILE_SIZE, image.shape), labels.dtype)
+        return Job(partial(_resample, to_labels, tile, source), [(labels, source)])
+
+    return lazy(job, image.shape, labels.dtype)
 
 
 def _resample(to_labels: np.ndarray, tile: Box, source: Box, labels: np.ndarray) -> np.ndarray:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 
 import dask.array as da
 import numpy as np
@@ -17,7 +16,7 @@ from sandi_sc._elements.matching import PlacedCells, is_on
 from sandi_sc._measurement.diameter import diameter_job
 from sandi_sc._measurement.means import combine, disc_jobs, label_jobs, polygon_jobs
 from sandi_sc._messages import listing, warn
-from sandi_sc._tiles import stream
+from sandi_sc._tiles import gather_each, stream
 
 _SAMPLED_IMAGES = 8
 _USUAL_DIAMETER = {"µm": 8.0, "px": 16.0}
@@ -86,11 +85,9 @@ def measure(fields: Sequence[Field], diameter: float | None) -> list[tuple[Place
             jobs.append(polygon_jobs(field.pixels, field.polygons, field.centres))
         else:
             jobs.append(disc_jobs(field.pixels, field.centres, disc))
-    # One stream for all images keeps every core busy when they are small.
-    totals = iter(list(stream([job for own in jobs for job in own], "Measuring")))
     results = []
-    for field, disc, own in zip(fields, discs, jobs, strict=True):
-        found = combine(list(islice(totals, len(own))), len(field.pixels))
+    for field, disc, totals in zip(fields, discs, gather_each(jobs, "Measuring"), strict=True):
+        found = combine(totals, len(field.pixels))
         if field.frame is None:
             cells = PlacedCells(pd.Index(found.ids), found.centres, found.areas, field.labels)
         else:

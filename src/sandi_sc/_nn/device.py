@@ -1,10 +1,17 @@
-"""The one `device` option."""
+"""Where networks run: the one `device` option, and their share of the processor."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 import torch
+
+from sandi_sc._tiles import Job, gather_each
+
+T = TypeVar("T")
 
 _ACCELERATOR = threading.Lock()
 
@@ -19,9 +26,18 @@ def resolve_device(device: str = "auto") -> torch.device:
     return torch.device(present[0] if name == "auto" else name)
 
 
-def threads_for_tiles(n_tiles: int) -> AbstractContextManager[None]:
-    """Share torch's threads among tiles that run side by side; each would otherwise ask for every core."""
-    return torch_threads(max(1, torch.get_num_threads() // max(n_tiles, 1)))
+def gather_side_by_side(jobs: Sequence[Sequence[Job[T]]], description: str) -> list[list[T]]:
+    """Do as `gather_each`, sharing torch's threads among the jobs; each would otherwise ask for every core."""
+    count = max(1, torch.get_num_threads() // max(sum(map(len, jobs)), 1))
+    # Each thread has its own count, and a new one starts with the last that was set anywhere.
+    with torch_threads(count):
+        shared = [[replace(job, function=partial(_with_threads, count, job.function)) for job in own] for own in jobs]
+        return gather_each(shared, description)
+
+
+def _with_threads(count: int, function: Callable[..., T], *pixels: Any) -> T:
+    with torch_threads(count):
+        return function(*pixels)
 
 
 @contextmanager

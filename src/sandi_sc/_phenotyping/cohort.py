@@ -7,8 +7,8 @@ from functools import partial
 import dask.array as da
 import numpy as np
 
-from sandi_sc._nn.device import threads_for_tiles
-from sandi_sc._tiles import TILE_SIZE, Job, around, stream
+from sandi_sc._nn.device import gather_side_by_side
+from sandi_sc._tiles import TILE_SIZE, Job, around
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +57,8 @@ class Cohort:
                 work = partial(function(number, slide.rows[rows]), centres[rows] - (box.top, box.left))
                 jobs.append(Job(work, [(slide.pixels, box)]))
                 places.append(np.searchsorted(order, slide.rows[rows]))
-        results = np.empty(0)
-        with threads_for_tiles(len(jobs)):
-            for place, result in zip(places, stream(jobs, description), strict=True):
-                if not len(results):
-                    results = np.empty((len(order), *result.shape[1:]), result.dtype)
-                results[place] = result
+        (parts,) = gather_side_by_side([jobs], description)
+        results = np.empty((len(order), *parts[0].shape[1:]), parts[0].dtype) if parts else np.empty(0)
+        while parts:
+            results[places.pop()] = parts.pop()
         return results

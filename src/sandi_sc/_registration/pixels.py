@@ -7,7 +7,7 @@ from typing import TypeAlias, TypeVar
 import dask.array as da
 import numpy as np
 
-from sandi_sc._tiles import Box, Job, stream
+from sandi_sc._tiles import Box, Job, gather
 
 T = TypeVar("T")
 Pixels: TypeAlias = np.ndarray | da.Array
@@ -27,7 +27,7 @@ def read(image: Pixels, requests: Sequence[tuple[Callable[[np.ndarray], T], Box]
     """Apply each function to the pixels in its box."""
     if isinstance(image, np.ndarray):
         return [function(image[(..., *box.slices)]) for function, box in requests]
-    return list(stream([Job(function, [(image, box)]) for function, box in requests], "Reading cycles"))
+    return gather([Job(function, [(image, box)]) for function, box in requests], "Reading cycles")
 
 
 def binned(pixels: np.ndarray, factor: int) -> np.ndarray:

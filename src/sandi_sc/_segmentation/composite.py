@@ -13,7 +13,7 @@ def pure_blue(pixels: da.Array) -> da.Array:
 
     That share is the little blue that is left where a colour is strong, so it is 0 for independent channels.
     """
-    sample = survey(pixels, None).reshape(3, -1)
+    sample = survey([(pixels, None)])[0].reshape(3, -1)
     red, green, blue = sample[:, np.isfinite(sample).all(axis=0)]
     result = pixels[2:].astype(np.float32)
     for plane, own, other in ((pixels[:1], red, green), (pixels[1:2], green, red)):

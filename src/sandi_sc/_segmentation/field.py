@@ -1,6 +1,7 @@
 """An image made ready for segmentation: its lazy channels, their levels, and where there is something to see."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +9,7 @@ import dask.array as da
 import numpy as np
 
 from sandi_sc._segmentation.levels import Levels, sample_blocks, sampling_step
-from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, stream
+from sandi_sc._tiles import TILE_SIZE, Box, Job, gather_each, grid
 
 _LANDMARKS = 6
 _VISIBLE = 0.3
@@ -58,16 +59,18 @@ class Field:
         return _reads(self.pixels, self.inside, box)
 
 
-def survey(pixels: da.Array, inside: da.Array | None) -> np.ndarray:
-    """Sample the whole image on a regular grid, as `(c, 4, rows, columns)`, with NaN where cells may not lie."""
-    step = sampling_step(pixels.shape)
-    boxes = grid(pixels.shape, step * math.ceil(TILE_SIZE / step))
-    jobs = (Job(partial(_sample, step), _reads(pixels, inside, box)) for box in boxes)
-    sample = np.empty((len(pixels), 4, *(math.ceil(size / step) for size in pixels.shape[-2:])), np.float32)
-    for box, part in zip(boxes, stream(jobs, "Measuring brightness"), strict=True):
-        top, left = box.top // step, box.left // step
-        sample[..., top : top + part.shape[-2], left : left + part.shape[-1]] = part
-    return sample
+def survey(images: Sequence[tuple[da.Array, da.Array | None]]) -> list[np.ndarray]:
+    """Sample each `(pixels, inside)` on a regular grid, as `(c, 4, rows, columns)`; NaN where cells may not lie."""
+    jobs, widths = [], []
+    for pixels, inside in images:
+        step = sampling_step(pixels.shape)
+        size = step * math.ceil(TILE_SIZE / step)
+        jobs.append([Job(partial(_sample, step), _reads(pixels, inside, box)) for box in grid(pixels.shape, size)])
+        widths.append(math.ceil(pixels.shape[-1] / size))
+    return [
+        np.block([parts[start : start + width] for start in range(0, len(parts), width)])
+        for parts, width in zip(gather_each(jobs, "Measuring brightness"), widths, strict=True)
+    ]
 
 
 def visible(levels: Levels, pixels: np.ndarray, inside: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

@@ -1,13 +1,14 @@
 """Running the network on a tile, at the scale where cells have the size that it was trained on."""
 
 import math
-import threading
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from sandi_sc._nn.device import gather_side_by_side, turn_on
 from sandi_sc._segmentation.decoding import decode, resize_labels
 from sandi_sc._segmentation.field import Field, visible
 from sandi_sc._segmentation.levels import Levels
@@ -21,7 +22,7 @@ from sandi_sc._segmentation.network import (
     UNet,
     encode,
 )
-from sandi_sc._tiles import Box, Job, stream
+from sandi_sc._tiles import Box, Job
 
 # A scale is the number of image pixels, the `block`, that become this many working pixels. Tiles start on whole
 # blocks, so they all share one working grid, in step with the network's strides.
@@ -37,9 +38,6 @@ _WINDOW_BLOCKS = 12
 _SIZE_ROUNDS = 4
 # In blocks of 2 x 2 working pixels: about a quarter of a cell.
 _LEAST_EVIDENCE = 12
-
-# A model spreads over all cores by itself, and one tile at a time bounds its memory. Others' may not be thread-safe.
-ONE_MODEL_AT_A_TIME = threading.Lock()
 
 
 def block_for(diameter: float) -> int:
@@ -75,27 +73,31 @@ def predict(network: UNet, planes: np.ndarray, inside: np.ndarray, block: int) -
         inside = inside.take(rows, 0).take(columns, 1)
     weight = network.head.weight
     encoded = torch.from_numpy(encode(planes, inside))[None]
-    with ONE_MODEL_AT_A_TIME, torch.inference_mode():
+    with turn_on(weight.device), torch.inference_mode():
         output, _ = network(encoded.to(weight.device, weight.dtype, memory_format=torch.channels_last))
         blocks = output[0].permute(1, 2, 0).to("cpu", torch.float32).contiguous().numpy()
     return blocks.reshape(*blocks.shape[:2], OUTPUT_PLANES, 2, 2), inside
 
 
-def estimate_diameter(network: UNet, field: Field) -> float:
+def estimate_diameters(network: UNet, fields: Sequence[Field]) -> list[float]:
     """Ask the network how large the cells in a few windows are, rescale, and ask again until the answer holds."""
-    diameter = WORKING_DIAMETER
+    diameters, unsettled = [WORKING_DIAMETER] * len(fields), set(range(len(fields)))
     for _ in range(_SIZE_ROUNDS):
-        block = block_for(diameter)
-        measure = partial(_log_sizes, network, field.levels, block)
-        jobs = (Job(measure, field.reads(box)) for box in _windows(field, _WINDOW_BLOCKS * block))
-        sizes = np.concatenate(list(stream(jobs, "Measuring cells")))
-        if len(sizes) < _LEAST_EVIDENCE:
-            break
-        found = WORKING_DIAMETER * math.exp(np.median(sizes)) * block / WORKING_BLOCK
-        diameter = float(np.clip(found, _LEAST_ESTIMATE, DIAMETER_RANGE[1]))
-        if abs(math.log(block_for(diameter) / block)) < 0.15:
-            break
-    return diameter
+        blocks = {index: block_for(diameters[index]) for index in sorted(unsettled)}
+        jobs = [_size_jobs(network, fields[index], block) for index, block in blocks.items()]
+        unsettled = set()
+        for (index, block), parts in zip(blocks.items(), gather_side_by_side(jobs, "Measuring cells"), strict=True):
+            if len(sizes := np.concatenate(parts)) >= _LEAST_EVIDENCE:
+                found = WORKING_DIAMETER * math.exp(np.median(sizes)) * block / WORKING_BLOCK
+                diameters[index] = float(np.clip(found, _LEAST_ESTIMATE, DIAMETER_RANGE[1]))
+                if abs(math.log(block_for(diameters[index]) / block)) >= 0.15:
+                    unsettled.add(index)
+    return diameters
+
+
+def _size_jobs(network: UNet, field: Field, block: int) -> list[Job[np.ndarray]]:
+    measure = partial(_log_sizes, network, field.levels, block)
+    return [Job(measure, field.reads(box)) for box in _windows(field, _WINDOW_BLOCKS * block)]
 
 
 def _windows(field: Field, side: int) -> list[Box]:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from sandi_sc._segmentation.field import Field
-from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, lazy, stream
+from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, lazy
 
 # Two tiles may place a cell's centre slightly differently, so both offer the cells this near their seam.
 _SLACK = 4
@@ -26,31 +26,27 @@ class _Cells(NamedTuple):
     centres: np.ndarray
     areas: np.ndarray
     runs: dict[tuple[int, int], np.ndarray]
-    """By the row and column of the output chunk, counted from whose corner the runs are."""
+    """By the corner of the output chunk, from which the runs are counted."""
 
 
-def label_by_tiles(field: Field, label: Callable[..., np.ndarray], tile: int, margin: int) -> tuple[da.Array, int]:
-    """Apply `label` to what `field.reads` gives for each tile with its margin, and join the results.
-
-    Returns
-    -------
-    Lazy uint32 labels, numbered from 1 in the order of their centres, and the number of cells.
-    """
+def tile_jobs(field: Field, label: Callable[..., np.ndarray], tile: int, margin: int) -> list[Job[_Cells]]:
+    """Apply `label` to what `field.reads` gives for each tile with its margin."""
     boxes = [(core, core.grown(margin).clipped(field.shape)) for core in grid(field.shape, tile)]
-    jobs = (Job(partial(_own_cells, label, core, outer), field.reads(outer)) for core, outer in boxes)
-    tiles = list(stream(jobs, "Finding cells"))
+    return [Job(partial(_own_cells, label, core, outer), field.reads(outer)) for core, outer in boxes]
+
+
+def stitch(tiles: Sequence[_Cells], shape: tuple[int, int]) -> tuple[da.Array, int]:
+    """Join the results of `tile_jobs` into lazy uint32 labels, numbered from 1 by their centres; also count them."""
     ids = _number(tiles)
     pieces: dict[tuple[int, int], list[np.ndarray]] = {}
     for cells, own_ids in zip(tiles, ids, strict=True):
         for chunk, runs in cells.runs.items():
             runs["cell"] = own_ids[runs["cell"]]
             pieces.setdefault(chunk, []).append(runs)
-    heights, widths = chunks = da.core.normalize_chunks(TILE_SIZE, field.shape)
-    painters = [
-        [Job(partial(_paint, (height, width), pieces.get((i, j), [])), []) for j, width in enumerate(widths)]
-        for i, height in enumerate(heights)
-    ]
-    return lazy(painters, chunks, np.uint32), sum(int(np.count_nonzero(own_ids)) for own_ids in ids)
+    labels = lazy(
+        lambda box: Job(partial(_paint, box.shape, pieces.get((box.top, box.left), [])), []), shape, np.uint32
+    )
+    return labels, sum(int(np.count_nonzero(own_ids)) for own_ids in ids)
 
 
 def _own_cells(label: Callable[..., np.ndarray], core: Box, outer: Box, *reads: np.ndarray) -> _Cells:
@@ -66,7 +62,7 @@ def _own_cells(label: Callable[..., np.ndarray], core: Box, outer: Box, *reads: 
     for i in range(outer.top // TILE_SIZE, (outer.bottom - 1) // TILE_SIZE + 1):
         for j in range(outer.left // TILE_SIZE, (outer.right - 1) // TILE_SIZE + 1):
             at = np.flatnonzero(kept & (rows // TILE_SIZE == i) & (starts // TILE_SIZE == j))
-            runs = by_chunk[i, j] = np.empty(len(at), _RUN)
+            runs = by_chunk[i * TILE_SIZE, j * TILE_SIZE] = np.empty(len(at), _RUN)
             runs["row"], runs["cell"] = rows[at] - i * TILE_SIZE, renumbered[cells[at]]
             runs["start"], runs["stop"] = starts[at] - j * TILE_SIZE, stops[at] - j * TILE_SIZE
     return _Cells(centres[own], areas[own], by_chunk)

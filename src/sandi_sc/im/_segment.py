@@ -12,7 +12,7 @@ from sandi_sc._elements.cells import add_labels
 from sandi_sc._elements.images import ImageKey, get_images
 from sandi_sc._elements.notes import keys_with_role, set_notes
 from sandi_sc._files import PathLike
-from sandi_sc._messages import listing, progress, warn
+from sandi_sc._messages import listing, warn
 from sandi_sc._nn.device import resolve_device
 from sandi_sc._segmentation.field import Field
 from sandi_sc._segmentation.prediction import DIAMETER_RANGE
@@ -24,7 +24,7 @@ from sandi_sc._segmentation.segmentation import (
 )
 from sandi_sc._segmentation.segmenter import Segmenter
 from sandi_sc._tiles import TILE_SIZE
-from sandi_sc.im._segmenter_input import Channels, as_segmenter, choose_stains, open_field
+from sandi_sc.im._segmenter_input import Channels, as_segmenter, choose_stains, open_fields
 
 
 def segment(
@@ -78,28 +78,30 @@ def segment(
         raise ValueError("`positive_only` keeps the cells that carry a marker; name that marker with `membrane`.")
     find = _finder(model, _checked_diameter(diameter), positive_only, device)
     chosen = [choose_stains(image, nucleus, membrane, brightfield) for image in images]
-    results, records = [], []
-    for image, wanted in progress(zip(images, chosen, strict=True), "Segmenting", total=len(images)):
-        field, stains = open_field(sdata, image, wanted)
-        if field is None or (positive_only and not stains.membrane):
-            results.append(Segmentation(da.zeros(image.shape, np.uint32, chunks=TILE_SIZE), 0, None))
-        else:
-            results.append(find(field))
-        records.append(
-            {
-                "nucleus": stains.nucleus,
-                "membrane": stains.membrane,
-                "brightfield": stains.brightfield,
-                "positive_only": bool(positive_only),
-                "diameter": results[-1].diameter,
-                "model": "shipped" if model is None else getattr(model, "__name__", str(model)),
-            }
-        )
+    opened = open_fields(sdata, images, chosen)
+    fields = {
+        index: field
+        for index, (field, stains) in enumerate(opened)
+        if field is not None and (stains.membrane or not positive_only)
+    }
+    found = dict(zip(fields, find(list(fields.values())), strict=True))
+    results = [
+        found.get(index) or Segmentation(da.zeros(image.shape, np.uint32, chunks=TILE_SIZE), 0, None)
+        for index, image in enumerate(images)
+    ]
     if empty := [image.key for image, result in zip(images, results, strict=True) if not result.cells]:
         warn(f"No cells were found in {listing(empty)}.")
     add_labels(sdata, [(image, result.labels) for image, result in zip(images, results, strict=True)])
-    for image, record in zip(images, records, strict=True):
+    for image, (_, stains), result in zip(images, opened, results, strict=True):
         key = next(key for key in keys_with_role(sdata, "cells", image.key) if key in sdata.labels)
+        record = {
+            "nucleus": stains.nucleus,
+            "membrane": stains.membrane,
+            "brightfield": stains.brightfield,
+            "positive_only": bool(positive_only),
+            "diameter": result.diameter,
+            "model": "shipped" if model is None else getattr(model, "__name__", str(model)),
+        }
         set_notes(sdata, key, segmentation=record)
 
 
@@ -114,7 +116,7 @@ def _checked_diameter(diameter: object) -> float | None:
 
 def _finder(
     model: Segmenter | PathLike | LabelFunction | None, diameter: float | None, positive_only: bool, device: str
-) -> Callable[[Field], Segmentation]:
+) -> Callable[[list[Field]], list[Segmentation]]:
     resolved = resolve_device(device)
     if not callable(model):
         network = as_segmenter(model).network.frozen(resolved)

@@ -69,25 +69,37 @@ def choose_stains(image: Image, nucleus: Channels, membrane: Channels, brightfie
     )
 
 
-def open_field(sdata: SpatialData, image: Image, stains: Stains) -> tuple[Field | None, Stains]:
-    """Measure the image's levels, and leave out the channels of failed cycles.
+def open_fields(
+    sdata: SpatialData, images: Sequence[Image], stains: Sequence[Stains]
+) -> list[tuple[Field | None, Stains]]:
+    """Measure the images' levels, and leave out the channels of failed cycles.
 
     Returns
     -------
-    The field, or `None` if no nuclear channel has values, and the stains that it holds.
+    Each image's field, or `None` if no nuclear channel has values, and the stains that it holds.
     """
+    sources = [_source(sdata, image, own) for image, own in zip(images, stains, strict=True)]
+    return [_open_field(sdata, *own) for own in zip(images, stains, sources, survey(sources), strict=True)]
+
+
+def _source(sdata: SpatialData, image: Image, stains: Stains) -> tuple[da.Array, da.Array | None]:
+    """Give the pixels of the stains, and where cells may lie."""
     overlaps = keys_with_role(sdata, "overlap", image.key)
-    inside = get_labels(sdata, overlaps[0], image) if overlaps else None
-    names = stains.nucleus + stains.membrane
-    pixels = image.select(names)
+    pixels = image.select(stains.nucleus + stains.membrane)
     if stains.is_composite:
         pixels = da.concatenate([pure_blue(image.pixels), pixels[1:]])
-    sample = survey(pixels, inside)
+    return pixels, get_labels(sdata, overlaps[0], image) if overlaps else None
+
+
+def _open_field(
+    sdata: SpatialData, image: Image, stains: Stains, source: tuple[da.Array, da.Array | None], sample: np.ndarray
+) -> tuple[Field | None, Stains]:
+    names, (pixels, inside) = stains.nucleus + stains.membrane, source
     failed = [name for name, values in zip(names, sample, strict=True) if np.isnan(values).all()]
     nuclei, membranes = ([name for name in group if name not in failed] for group in (stains.nucleus, stains.membrane))
     if not nuclei and stains.spare_nuclei:
         spare, *rest = stains.spare_nuclei
-        return open_field(sdata, image, Stains([spare], stains.membrane, spare_nuclei=rest))
+        return open_fields(sdata, [image], [Stains([spare], stains.membrane, spare_nuclei=rest)])[0]
     if failed:
         warn(f"Image {image.key!r} has no values in {listing(failed)}, as after a failed cycle; they are left out.")
     if not nuclei or (stains.brightfield and failed):

@@ -3,24 +3,21 @@
 import math
 import numbers
 from collections.abc import Mapping
-from functools import partial
 
 import dask.array as da
 import numpy as np
-import shapely
 from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import CellsKey, candidate_cells, find_cells, find_image, get_labels, get_shapes
 from sandi_sc._elements.images import Image, ImageKey, get_images
 from sandi_sc._elements.notes import get_notes
 from sandi_sc._files import PathLike
-from sandi_sc._measurement.runs import polygon_runs
+from sandi_sc._measurement.painting import painted
 from sandi_sc._messages import warn
 from sandi_sc._nn.device import resolve_device
 from sandi_sc._segmentation.fine_tuning import MaskedTile, fine_tune, masked_tiles
 from sandi_sc._segmentation.segmenter import Segmenter
-from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, lazy
-from sandi_sc.im._segmenter_input import Channels, as_segmenter, choose_stains, open_field
+from sandi_sc.im._segmenter_input import Channels, as_segmenter, choose_stains, open_fields
 
 # Bounds the memory of training: a tile takes at most 20 MB.
 _MOST_TILES = 48
@@ -75,7 +72,7 @@ def train_segmenter(
     frozen, most = start.network.frozen(resolved), math.ceil(_MOST_TILES / max(len(masked), 1))
     tiles: list[MaskedTile] = []
     for (image, masks), stains in zip(masked, chosen, strict=True):
-        if (field := open_field(sdata, image, stains)[0]) is not None:
+        if (field := open_fields(sdata, [image], [stains])[0][0]) is not None:
             tiles += masked_tiles(field, masks, frozen, complete, most, generator)
     cells, others = sum(tile.masked for tile in tiles), sum(tile.unmasked for tile in tiles)
     if not cells:
@@ -114,18 +111,5 @@ def _masks(sdata: SpatialData, key: str, image: Image) -> da.Array:
         raise ValueError(f"{key!r} holds points, but training needs outlines. Add them with `ss.io.add_masks`.")
     if key in sdata.labels:
         return get_labels(sdata, key, image)
-    polygons = shapely.STRtree(get_shapes(sdata, key, image).to_numpy())
-    rows: dict[int, list[Job[np.ndarray]]] = {}
-    for box in grid(image.shape):
-        near = polygons.query(shapely.box(box.left + 1, box.top + 1, box.right - 1, box.bottom - 1), "intersects")
-        rows.setdefault(box.top, []).append(Job(partial(_painted, polygons.geometries[near], box), []))
-    return lazy(list(rows.values()), da.core.normalize_chunks(TILE_SIZE, image.shape), np.int32)
-
-
-def _painted(polygons: np.ndarray, box: Box) -> np.ndarray:
-    """Label one tile; ids mean nothing beyond it."""
-    labels = np.zeros(box.shape, np.int32)
-    centres = shapely.get_coordinates(shapely.centroid(polygons))[:, ::-1]
-    for cell, row, start, stop in polygon_runs(polygons, centres, (box.top, box.left), box.shape):
-        labels[row, start:stop] = cell + 1
-    return labels
+    polygons = get_shapes(sdata, key, image).to_numpy()
+    return painted(polygons, np.arange(1, len(polygons) + 1), image.shape)

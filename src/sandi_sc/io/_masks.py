@@ -11,11 +11,11 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import add_labels
 from sandi_sc._elements.images import Image, get_images
+from sandi_sc._measurement.painting import painted
 from sandi_sc._messages import warn
 from sandi_sc._tiles import TILE_SIZE, Job, grid, stream
 from sandi_sc.io._file_names import files_by_image, given_by_image
 from sandi_sc.io._inform import SEGMENTATION, exports_of_kind
-from sandi_sc.io._outlines import painted
 from sandi_sc.io._qupath import CELL_KINDS, GEOJSON_SUFFIXES, check_on_image, is_geojson, read_objects
 from sandi_sc.io._rasters import Source, find_files, images_or_masks, is_path, is_raster, open_raster
 

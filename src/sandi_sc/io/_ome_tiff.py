@@ -17,8 +17,8 @@ from spatialdata import SpatialData
 from sandi_sc._elements.cells import CellsKey, find_cells, get_labels, get_shapes
 from sandi_sc._elements.images import Image, ImageKey, get_images
 from sandi_sc._files import PathLike, replacing
+from sandi_sc._measurement.painting import painted
 from sandi_sc._tiles import TILE_SIZE, Job, grid, stream
-from sandi_sc.io._outlines import painted
 
 _BUFFER_BYTES = 2**25
 

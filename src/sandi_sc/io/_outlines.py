@@ -1,4 +1,4 @@
-"""From labels to polygons and back, tile by tile. Pixel `i` spans `i` to `i + 1`."""
+"""From labels to polygons, tile by tile. Pixel `i` spans `i` to `i + 1`."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,28 +10,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 
-from sandi_sc._measurement.runs import polygon_runs
-from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, lazy, stream
-
-
-def painted(polygons: np.ndarray, ids: np.ndarray, shape: tuple[int, int]) -> da.Array:
-    """Make lazy labels in which a pixel has the id of the last polygon that holds its centre."""
-    tree = shapely.STRtree(polygons)
-    rows: dict[int, list[Job[np.ndarray]]] = defaultdict(list)
-    for tile in grid(shape):
-        own = np.sort(tree.query(shapely.box(tile.left, tile.top, tile.right, tile.bottom)))
-        rows[tile.top].append(Job(partial(_paint, polygons[own], ids[own], tile, shape), []))
-    return lazy(list(rows.values()), da.core.normalize_chunks(TILE_SIZE, shape), np.uint32)
-
-
-def _paint(polygons: np.ndarray, ids: np.ndarray, tile: Box, shape: tuple[int, int]) -> np.ndarray:
-    labels = np.zeros(tile.shape, np.uint32)
-    if len(polygons):
-        runs = polygon_runs(polygons, shapely.get_coordinates(shapely.centroid(polygons))[:, ::-1], (0, 0), shape)
-        runs = runs[(tile.top <= runs[:, 1]) & (runs[:, 1] < tile.bottom)] - (0, tile.top, tile.left, tile.left)
-        for cell, row, start, stop in runs[np.argsort(runs[:, 0], kind="stable")].clip(0).tolist():
-            labels[row, start:stop] = ids[cell]
-    return labels
+from sandi_sc._tiles import Box, Job, grid, stream
 
 
 def outlines(labels: da.Array) -> Iterator[tuple[int, shapely.Geometry]]:
