@@ -1,11 +1,9 @@
-"""Speed of the spatial statistics, and their error rates on simulated tissue.
+"""Error rates of the spatial statistics on simulated tissue.
 
-Usage: python benchmarks/spatial.py [speed] [errors] [transfer]
+Usage: python benchmarks/spatial.py [errors] [transfer]
 """
 
 import sys
-import time
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -25,39 +23,6 @@ def table_of(images):
     )
     obs = obs.astype("category").set_axis(np.arange(len(obs)).astype(str))
     return AnnData(obs=obs, obsm={"spatial": np.concatenate([xy for xy, _ in images])}, uns={"sandi": {"unit": "µm"}})
-
-
-def cpu_seconds(function):
-    start = time.process_time()
-    function()
-    return time.process_time() - start
-
-
-def speed():
-    import squidpy as sq
-
-    def scattered(n):
-        rng = np.random.default_rng(0)
-        types = rng.choice([*GROUPS, "Treg", *"abcdefg"], n, p=[0.05, 0.05, 0.03, *[0.87 / 7] * 7])
-        return table_of([(rng.random((n, 2)) * np.sqrt(n) * 11, types)])
-
-    def plain_squidpy(table, n_perms=1000):
-        sq.gr.spatial_neighbors_knn(table, library_key="image")
-        sq.gr.nhood_enrichment(table, "phenotype", "image", n_perms=n_perms, seed=0, show_progress_bar=False)
-
-    steps = {
-        "nearest_distance": lambda table: ss.tl.nearest_distance(table, "Treg"),
-        "compare_distances": lambda table: ss.tl.compare_distances(table, GROUPS, "Treg"),
-        "composition": ss.tl.composition,
-        "neighborhood_enrichment": ss.tl.neighborhood_enrichment,
-    }
-    small, medium, large = scattered(1000), scattered(50_000), scattered(1_000_000)
-    for name, step in steps.items():
-        step(small)
-        print(f"{name}, a million cells: {cpu_seconds(lambda step=step: step(large)):.1f} CPU s")
-    plain_squidpy(small, 2)
-    ours, theirs = (cpu_seconds(lambda s=step: s(medium)) for step in (ss.tl.neighborhood_enrichment, plain_squidpy))
-    print(f"enrichment, 50,000 cells: {ours:.2f} CPU s; squidpy with 1,000 permutations: {theirs:.2f}")
 
 
 def errors():
@@ -106,6 +71,5 @@ def transfer():
 
 
 if __name__ == "__main__":
-    warnings.simplefilter("ignore", SyntaxWarning)
-    for part in sys.argv[1:] or ("speed", "errors", "transfer"):
-        {"speed": speed, "errors": errors, "transfer": transfer}[part]()
+    for part in sys.argv[1:] or ("errors", "transfer"):
+        {"errors": errors, "transfer": transfer}[part]()

@@ -54,6 +54,15 @@ def test_each_image_keeps_its_regions_and_exclusions_until_they_are_replaced(sda
     assert not table.obs["excluded"].any()
 
 
+def test_gates_and_clusters_from_before_an_exclusion_are_dropped(sdata):
+    add(sdata, "folds", [box(0, 0, 40, 80)])
+    ss.tl.gate(sdata, {"Tumour": "PanCK+"}, thresholds={"PanCK": 10})
+    ss.tl.cluster(sdata)
+    with pytest.warns(ss.SandiWarning, match="'gate', 'zscore', 'cluster' were dropped"):
+        ss.tl.assign_regions(sdata, None, exclude="folds")
+    assert not {"gate", "cluster"} & set(sdata.tables["sandi"].obs)
+
+
 def test_only_a_change_in_exclusions_drops_results(sdata):
     add(sdata, "folds", [box(0, 0, 40, 80)])
     ss.tl.nearest_distance(sdata, "Tumour", cluster_key="true_type")

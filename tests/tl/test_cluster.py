@@ -4,8 +4,11 @@ import pytest
 from marker_tables import marker_table
 from scipy.stats import zscore
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 import sandi_sc as ss
+from sandi_sc._profiling.clusters import follow_neighbours
+from sandi_sc._profiling.layout import neighbour_graph
 
 
 def test_clusters_profiles_and_the_table_of_phenotypes(tmp_path):
@@ -72,3 +75,30 @@ def test_bad_input_changes_nothing(options, message):
     with pytest.raises((ValueError, KeyError), match=message):
         ss.tl.cluster(table, **options)
     assert not table.uns and "zscore" not in table.layers
+
+
+@pytest.mark.parametrize("use_rep", [None, "X_raw"])
+def test_excluded_cells_have_no_say(use_rep):
+    table = marker_table()
+    table.obs["excluded"] = excluded = np.arange(240) % 4 == 0
+    table.X[excluded] *= 30
+    table.obsm["X_raw"] = table.X.copy()
+    rest = table[~excluded].copy()
+    for own in (table, rest):
+        ss.tl.cluster(own, use_rep)
+    assert table.obs["cluster"][~excluded].tolist() == rest.obs["cluster"].tolist()
+    assert set(table.obs["cluster"][excluded]) == {"Excluded"} and np.isnan(table.obsm["X_umap"][excluded]).all()
+    np.testing.assert_allclose(table.layers["zscore"][~excluded], zscore(rest.X), atol=1e-5)
+    np.testing.assert_array_equal(ss.tl.cluster_profiles(table), ss.tl.cluster_profiles(rest))
+    assert ss.tl.cluster_phenotypes(table, "truth", normalize=False).to_numpy().sum() == 180
+
+
+def test_many_further_cells_follow_as_an_exact_search_would_have_them():
+    points = np.random.default_rng(0).normal(size=(5000, 4))
+    known, further = points[:1000], points[1000:]
+    labels = (known[:, 0] > 0) + 2 * (known[:, 1] > 1.5)
+    graph, places = neighbour_graph(known, 15), known[:, :2]
+    found = follow_neighbours(further, known, graph, places, labels)[1]
+    assert (found == KNeighborsClassifier(7).fit(known, labels).predict(further)).mean() > 0.99
+    positions = follow_neighbours(further, known, graph, places, 0 * labels)[0]
+    assert np.isclose(positions, KNeighborsRegressor(7).fit(known, places).predict(further), atol=1e-5).mean() > 0.9

@@ -80,3 +80,25 @@ def test_bad_input_changes_nothing(options, message):
     with pytest.raises((ValueError, KeyError), match=message):
         ss.tl.gate(table, as_references=True, **options)
     assert list(table.obs) == ["truth"] and not table.uns
+
+
+def test_excluded_cells_have_no_say_and_are_no_references():
+    table = marker_table()
+    table.obs["excluded"] = excluded = np.arange(240) % 4 == 0
+    table.X[excluded] *= 30
+    ss.tl.gate(table, as_references=True)
+    ss.tl.gate(rest := table[~excluded].copy())
+    assert ss.tl.gate_thresholds(table).equals(ss.tl.gate_thresholds(rest))
+    assert table.obs["gate"].tolist() == np.where(excluded, "Excluded", table.obs["truth"]).tolist()
+    assert not table.obs.loc[excluded, ["gate_confident", "is_reference"]].any(axis=None)
+    table.obs["excluded"] = True
+    with pytest.raises(ValueError, match="Every cell is in an excluded area"):
+        ss.tl.gate(table)
+
+
+def test_a_large_table_is_gated_by_each_specimens_own_thresholds():
+    table = marker_table(each=5000)
+    table.obs["slide"] = np.arange(table.n_obs) % 3
+    table.X *= 1 + 5 * table.obs[["slide"]].to_numpy()
+    ss.tl.gate(table, library_key="slide")
+    assert table.obs["gate"].tolist() == table.obs["truth"].tolist()

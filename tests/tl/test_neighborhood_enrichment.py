@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import squidpy as sq
 from cohorts import saved_and_read, scattered, table_of
+from scipy.spatial.distance import cdist
 
 import sandi_sc as ss
 
@@ -60,3 +61,13 @@ def test_tiny_images_and_absent_or_missing_types_are_labelled_not_fatal():
 def test_two_graphs_are_refused():
     with pytest.raises(ValueError, match="only one"):
         ss.tl.neighborhood_enrichment(table_of({"a": ([[0, 0]], "T")}), n_neighs=3, radius=9)
+
+
+def test_a_radius_links_all_within_it_and_cells_at_one_spot_get_their_neighbours():
+    positions = np.random.default_rng(0).integers(0, 3, (120, 2)).astype(float)
+    table = table_of({"a": (positions, ["B", "T", "T"] * 40)})
+    kinds, is_near = np.eye(2)[[0, 1, 1] * 40], (cdist(positions, positions) <= 1) & ~np.eye(120, dtype=bool)
+    np.testing.assert_array_equal(
+        scores(ss.tl.neighborhood_enrichment(table, radius=1), "a", "count"), kinds.T @ is_near @ kinds
+    )
+    assert scores(ss.tl.neighborhood_enrichment(table), "a", "count").sum(axis=1).tolist() == [6 * 40, 6 * 80]

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -136,3 +138,55 @@ def test_earlier_columns_stay_until_the_matching_changes(resolution, tmp_path):
     with pytest.warns(ss.SandiWarning, match="'transfer.image_area'.* dropped"):
         ss.tl.transfer(sdata, keys="area", cluster_key="true_type")
     assert {"phenotype", "area", "image_area"} & set(table.obs) == {"area"}
+
+
+def test_copies_go_when_their_origin_changes_and_only_then(tmp_path):
+    sdata = simulated("spots")
+    ours = sdata.tables["sandi"]
+    ours.obs["phenotype"] = "cell"
+    ss.tl.gate(sdata, {"Tumour": "PanCK+"})
+    with warnings.catch_warnings(action="ignore"):
+        ss.tl.transfer(sdata, keys=("gate", "phenotype", "distance_to_Treg"))
+    ss.io.write(sdata, tmp_path / "store.zarr")
+    sdata = ss.io.read(tmp_path / "store.zarr")
+    table = sdata.tables["table"]
+    ss.tl.gate(sdata, {"Tumour": "PanCK+"})
+    assert {"gate", "phenotype", "distance_to_Treg"} <= set(table.obs)
+
+    with pytest.warns(ss.SandiWarning, match="of 'transfer.gate' were dropped.*'table'"):
+        ss.tl.gate(sdata, {"T cell": "CD3+"})
+    assert "gate" not in table.obs and "gate_composition" not in {*table.obsm, *table.uns}
+    with pytest.warns(ss.SandiWarning, match="of 'transfer.distance_to_Treg' were dropped"):
+        ss.tl.nearest_distance(sdata, "Treg", max_distance=20, cluster_key="true_type")
+
+    sdata.tables["sandi"].obs["excluded"] = np.arange(ours.n_obs) < 50
+    with pytest.warns(ss.SandiWarning, match="'transfer.phenotype'.* were dropped"):
+        ss.tl.gate(sdata, {"T cell": "CD3+"})
+    assert not {"sandi_n_cells", "phenotype"} & set(table.obs)
+
+
+def test_copied_phenotypes_do_not_outlast_their_references():
+    sdata = simulated("cells", size=192)
+    ours = sdata.tables["sandi"]
+    del ours.obs["phenotype"]
+    ours.obsm["X_markers"] = np.log1p(ours.X)
+    labels = ours.obs["true_type"].eq("Tumour").map({True: "Tumour", False: "other"})
+    ss.tl.set_references(sdata, labels[::3])
+    with warnings.catch_warnings(action="ignore"):
+        ss.tl.classify(sdata, use_rep="X_markers")
+    ss.tl.transfer(sdata, keys=("phenotype", "area"))
+    with pytest.warns(ss.SandiWarning) as caught:
+        ss.tl.set_references(sdata, labels[1::3])
+    assert "'transfer.phenotype' were dropped" in str(caught[-1].message)
+    assert {"phenotype", "area"} & set(sdata.tables["table"].obs) == {"area"}
+
+
+def test_integer_codes_are_counted_over_spots_not_averaged():
+    sdata = simulated("spots", size=640)
+    obs, table = sdata.tables["sandi"].obs, sdata.tables["table"]
+    obs["leiden"] = np.where(obs["true_type"] == "Tumour", 8, 2)
+    obs["dots"] = obs["leiden"].astype(float)
+    ss.tl.transfer(sdata, keys=("leiden", "dots"))
+    assert set(table.obs["leiden"]) - {"Unassigned"} == {"2", "8"}
+    means = table.obsm["leiden_composition"] @ table.uns["leiden_composition"].astype(float)
+    np.testing.assert_allclose(means, table.obs["dots"].fillna(0))

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from sandi_sc._profiling.rules import Rule, Term
+from sandi_sc._profiling.thresholds import Cut
 
 NO_RULE = -1
 # How far from each threshold a confident cell lies, where the typical cell on its side lies at 1.
 _CLEAR_MARGIN = 0.4
+_BLOCK = 2**14
 
 
 class Gated(NamedTuple):
@@ -17,6 +19,19 @@ class Gated(NamedTuple):
 
     choice: np.ndarray
     is_confident: np.ndarray
+
+
+def gate_cells(
+    values: np.ndarray, groups: np.ndarray, cuts: Mapping[int, Sequence[Cut]], rules: Sequence[Rule]
+) -> Gated:
+    """Apply the rules to `(cell, marker)` values, where `cuts` gives each column a cut for each group."""
+    fields = {column: np.array(own).T for column, own in cuts.items()}
+    blocks = []
+    for start in range(0, len(values), _BLOCK):
+        rows = slice(start, start + _BLOCK)
+        margins = {i: Cut(*own[:, groups[rows]]).margins(values[rows, i]) for i, own in fields.items()}
+        blocks.append(apply_rules(margins, rules))
+    return Gated(*map(np.concatenate, zip(*blocks, strict=True)))
 
 
 def apply_rules(margins: Mapping[int, np.ndarray], rules: Sequence[Rule]) -> Gated:

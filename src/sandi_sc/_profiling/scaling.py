@@ -2,26 +2,35 @@
 
 import numpy as np
 
+from sandi_sc._profiling.groups import rows_by_group
+
 # Debris would otherwise be further from every cell than any two types are from each other.
 _LARGEST_Z = 6
 
 
-def zscores(values: np.ndarray) -> np.ndarray:
-    """Standardise each column. NaN stays NaN, and a constant becomes 0."""
-    known = np.ma.masked_invalid(values.astype(np.float64))
-    spread = np.where(known.ptp(axis=0).filled(0) > 0, known.std(axis=0).filled(1), 1)
-    return ((known - known.mean(axis=0)) / spread).filled(np.nan).astype(np.float32)
+def zscores(values: np.ndarray, counted: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """Standardise each column by its `counted` rows. NaN stays NaN, and a constant becomes 0."""
+    return np.column_stack([_standardised(own, own[counted]) for own in values.T])
 
 
 def for_clustering(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Standardise, within each group, the arcsinh of the signal above background.
+    """Standardise, within each group (numbered from 0), the arcsinh of the signal above background.
 
     That keeps bright cells of one type from spreading further than dim types lie apart.
     """
     result = np.empty(values.shape, np.float32)
-    for group in np.unique(groups):
-        result[groups == group] = zscores(np.column_stack([_compressed(own) for own in values[groups == group].T]))
-    return np.clip(result, -_LARGEST_Z, _LARGEST_Z)
+    for rows in rows_by_group(groups):
+        for column, own in enumerate(values.T):
+            compressed = _compressed(own[rows])
+            result[rows, column] = _standardised(compressed, compressed).clip(-_LARGEST_Z, _LARGEST_Z)
+    return result
+
+
+def _standardised(values: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    if not len(sample := sample[np.isfinite(sample)].astype(np.float64)):
+        return np.full(len(values), np.nan, np.float32)
+    scores = (values - sample.mean()) / (sample.std() if np.ptp(sample) else 1)
+    return np.where(np.isfinite(values), scores, np.nan).astype(np.float32)
 
 
 def _compressed(values: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from skimage.filters import threshold_otsu
 
+from sandi_sc._profiling.groups import rows_by_group
+
 # The square root suits most markers; the others find very few or very many positive cells.
 _POWERS = (0.5, 1.0, 0.2)
 # Cutting one bell or one skewed hump in two leaves the halves 2 to 4 standard deviations apart.
@@ -78,17 +80,18 @@ def _otsu(values: np.ndarray) -> float:
 
 def find_cuts(values: np.ndarray, groups: np.ndarray) -> list[Cut]:
     """Give each group (numbered from 0) a cut of its own if its cells show one, and else the usual one."""
-    pooled = find_cut(values)
     if not groups.any():
-        return [pooled]
-    members = np.split(values[np.argsort(groups, kind="stable")], np.cumsum(np.bincount(groups))[:-1])
-    own = [find_cut(some) if np.isfinite(some).sum() >= _FEWEST_CELLS else None for some in members]
-    split = [cut for cut in own if cut is not None and cut.is_split]
+        return [find_cut(values)]
+    members = [values[rows] for rows in rows_by_group(groups)]
+    own = {group: find_cut(some) for group, some in enumerate(members) if np.isfinite(some).sum() >= _FEWEST_CELLS}
+    split = sorted((cut for cut in own.values() if cut.is_split), key=lambda cut: cut.contrast)
     if not split:
-        return [pooled] * len(members)
-    usual = sorted(split, key=lambda cut: cut.contrast)[len(split) // 2]
-    fallback = pooled if pooled.is_split else usual
-    return [cut if cut is not None and cut.is_split and _is_stain(cut, usual) else fallback for cut in own]
+        return [find_cut(values)] * len(members)
+    usual = split[len(split) // 2]
+    own = {group: cut for group, cut in own.items() if cut.is_split and _is_stain(cut, usual)}
+    if len(own) < len(members) and (pooled := find_cut(values)).is_split:
+        usual = pooled
+    return [own.get(group, usual) for group in range(len(members))]
 
 
 def _is_stain(cut: Cut, usual: Cut) -> bool:

@@ -16,6 +16,7 @@ from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import OWN_COLUMNS, get_table, storable
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, shape_areas
+from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import as_names
 
 OUTSIDE = "Outside"
@@ -57,7 +58,8 @@ def assign_regions(
     Returns
     -------
     Writes `obs[key_added]`, which is `Outside` beyond all shapes, and with `exclude` the boolean `obs["excluded"]`.
-    Excluded cells stay out of later training and of all statistics; distances measured before are dropped.
+    Excluded cells stay out of later training and of all statistics; gates, clusters and distances from before are
+    dropped.
     """
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This step needs a SpatialData object with the shapes, not {type(sdata).__name__}.")
@@ -92,6 +94,7 @@ def assign_regions(
             record_step(table, "exclude_regions", {"exclude": banned}, {"obs/excluded": excluded})
         if banned and (lifted := int((before & ~excluded).sum())):
             warn(f"{lifted:,} cells that were excluded now count again. To keep them out, exclude all areas at once.")
+    drop_stale_copies(sdata)
 
 
 def _compartments(table: AnnData, key: str, hits: Sequence[_Hits]) -> pd.Series:

@@ -10,13 +10,15 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
-from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
+from sandi_sc._elements.table import UNASSIGNED, get_table, included_cells, is_ours, obs_column
 from sandi_sc._messages import check_count, inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
 from sandi_sc._profiling.layout import lay_out, neighbour_graph
 from sandi_sc._profiling.rules import find_marker
 from sandi_sc._profiling.scaling import for_clustering, zscores
 from sandi_sc._segmentation.channels import nuclear_channels
+from sandi_sc.tl._copies import drop_stale_copies
+from sandi_sc.tl._population import cells_to_fit, named_cells
 
 NOISE_NAME = "Noise"
 FEWEST_CELLS = 20
@@ -60,8 +62,11 @@ def cluster(
 
     Returns
     -------
-    Writes `obs["cluster"]` (`"1"` for the largest, and so on, and `"Noise"`), `obsm["X_umap"]` and
-    `layers["zscore"]`, each marker's z-score over all cells.
+    Writes, with the cells in excluded areas left out of the fit:
+
+    - `obs["cluster"]`: `"1"` for the largest, and so on, `"Noise"` for cells in none, and `"Excluded"`.
+    - `obsm["X_umap"]`: the map, which is NaN for excluded cells.
+    - `layers["zscore"]`: each marker's z-score.
     """
     table = get_table(data, table_key)
     if min_cluster_size is not None:
@@ -69,7 +74,8 @@ def cluster(
     check_count("n_neighbors", n_neighbors, least=2)
     if max_cells is not None:
         check_count("max_cells", max_cells, least=FEWEST_CELLS)
-    features, used = _features(table, use_rep, markers, batch_key)
+    included = cells_to_fit(table)
+    features, used = _features(table, included, use_rep, markers, batch_key)
     map_field = (
         "obsm/X_umap" if key_added == "cluster" and _is_free(table, "obsm", "X_umap") else f"obsm/X_umap_{key_added}"
     )
@@ -88,39 +94,53 @@ def cluster(
     graph = neighbour_graph(features[mapped], n_neighbors)
     positions[mapped] = lay_out(features[mapped], graph, generator)
     labels[mapped] = find_clusters(positions[mapped], smallest)
-    if len(rest := np.setdiff1d(np.flatnonzero(is_measured.any(axis=1)), mapped)):
-        positions[rest], labels[rest] = follow_neighbours(
-            features[rest], features[mapped], positions[mapped], labels[mapped]
+    is_rest = is_measured.any(axis=1)
+    is_rest[mapped] = False
+    if is_rest.any():
+        positions[is_rest], labels[is_rest] = follow_neighbours(
+            features[is_rest], features[mapped], graph, positions[mapped], labels[mapped]
         )
-    if incomplete := int((~is_measured.all(axis=1)).sum()):
+    if incomplete := int((included & ~is_measured.all(axis=1)).sum()):
         warn(f"{incomplete:,} cells lack some values, and were placed by those they have; with none, they are noise.")
     if labels.max() == NOISE:
         warn(f"The cells form no separate groups of {smallest} or more, so all are {NOISE_NAME!r}.")
-    elif (share := np.mean(labels == 0)) > 0.8:
+    elif (share := np.mean(labels[included] == 0)) > 0.8:
         inform(f"One cluster holds {share:.0%} of the cells. To divide it, cluster its cells by themselves.")
 
-    names = [*(str(number + 1) for number in range(labels.max() + 1)), NOISE_NAME]
-    column = pd.Categorical.from_codes(labels % len(names), pd.Index(names, dtype=object)).remove_unused_categories()
+    column = named_cells(labels, [*(str(number + 1) for number in range(labels.max() + 1)), NOISE_NAME], included)
     if table.X is not None and _is_free(table, "layers", "zscore"):
-        record_step(table, "zscore", {}, {"layers/zscore": zscores(marker_means(table))}, reads=["X"])
+        scores = zscores(marker_means(table), included)
+        record_step(table, "zscore", {}, {"layers/zscore": scores}, reads=["X", "obs/excluded"])
+    source = "X" if use_rep in (None, "X") else f"obsm/{use_rep}"
     parameters = {"use_rep": use_rep or "X", "markers": used, "batch_key": batch_key, "min_cluster_size": smallest}
     record_step(
         table,
         "cluster" if key_added == "cluster" else f"cluster_{key_added}",
         {**parameters, "n_neighbors": n_neighbors, "max_cells": max_cells, "rng": rng},
         {f"obs/{key_added}": column, map_field: positions},
-        reads=["X" if use_rep in (None, "X") else f"obsm/{use_rep}", *([f"obs/{batch_key}"] if batch_key else [])],
+        reads=[source, "obs/excluded", *([f"obs/{batch_key}"] if batch_key else [])],
     )
+    drop_stale_copies(data)
 
 
 def cluster_profiles(
     data: SpatialData | AnnData, cluster_key: str = "cluster", *, scaled: bool = True, table_key: str | None = None
 ) -> pd.DataFrame:
-    """Give each cluster's mean of each marker: of its z-score, or with `scaled=False` of its raw value."""
+    """Give each cluster's mean of each marker, without the cells in excluded areas.
+
+    Parameters
+    ----------
+    scaled
+        Whether to average z-scores or raw values.
+
+    Returns
+    -------
+    A row for each cluster and a column for each marker. Nothing is written.
+    """
     table = get_table(data, table_key)
-    means = marker_means(table)
-    values = pd.DataFrame(zscores(means) if scaled else means, table.obs_names, table.var_names)
-    return values.groupby(_clusters(table, cluster_key), observed=True).mean()
+    means, included = marker_means(table), included_cells(table)
+    values = pd.DataFrame(zscores(means, included) if scaled else means, table.obs_names, table.var_names)
+    return values[included].groupby(_clusters(table, cluster_key)[included], observed=True).mean()
 
 
 def cluster_phenotypes(
@@ -131,7 +151,7 @@ def cluster_phenotypes(
     normalize: bool = True,
     table_key: str | None = None,
 ) -> pd.DataFrame:
-    """Show how each phenotype spreads over the clusters.
+    """Show how each phenotype spreads over the clusters, without the cells in excluded areas.
 
     Parameters
     ----------
@@ -142,14 +162,15 @@ def cluster_phenotypes(
 
     Returns
     -------
-    A row for each cluster and a column for each phenotype.
+    A row for each cluster and a column for each phenotype. Nothing is written.
     """
     table = get_table(data, table_key)
-    clusters = _clusters(table, cluster_key)
+    included = included_cells(table)
+    clusters = _clusters(table, cluster_key)[included]
     key = phenotype_key or next((key for key in ("phenotype", "gate") if key in table.obs), None)
     if key is None:
         raise KeyError("The cells have no names yet. Run `ss.tl.gate` or `ss.tl.classify`, or give `phenotype_key`.")
-    names = obs_column(table, key, "phenotype_key").astype(object)
+    names = obs_column(table, key, "phenotype_key")[included].astype(object)
     return pd.crosstab(clusters, names.where(names.notna(), UNASSIGNED), normalize="columns" if normalize else False)
 
 
@@ -164,9 +185,9 @@ def _is_free(table: AnnData, place: str, key: str) -> bool:
 
 
 def _features(
-    table: AnnData, use_rep: str | None, markers: Sequence[str] | None, batch_key: str | None
+    table: AnnData, included: np.ndarray, use_rep: str | None, markers: Sequence[str] | None, batch_key: str | None
 ) -> tuple[np.ndarray, list[str]]:
-    """Give the values to cluster, and the markers that they are of."""
+    """Give the values to cluster, which are NaN for cells that are not `included`, and the markers that they are of."""
     if use_rep not in (None, "X"):
         if markers is not None or batch_key is not None:
             raise ValueError("`markers` and `batch_key` are for clustering on markers; leave them out with `use_rep`.")
@@ -174,11 +195,17 @@ def _features(
             advice = " Run `ss.tl.embed` first." if use_rep == "X_sandi" and not get_step(table, "embed") else ""
             raise KeyError(f"`use_rep` is {use_rep!r}, but obsm has {listing(table.obsm)}.{advice}")
         values = table.obsm[use_rep]
-        return np.asarray(values.toarray() if issparse(values) else values, np.float32).reshape(table.n_obs, -1), []
+        values = np.asarray(values.toarray() if issparse(values) else values, np.float32).reshape(table.n_obs, -1)
+        return np.where(included[:, None], values, np.nan), []
     means, names = marker_means(table), list(map(str, table.var_names))
-    columns = _default_columns(table, means) if markers is None else _named_columns(markers, names)
-    groups = np.zeros(table.n_obs) if batch_key is None else pd.factorize(obs_column(table, batch_key, "batch_key"))[0]
-    return for_clustering(means[:, columns], groups), [names[column] for column in columns]
+    columns = (
+        _default_columns(table, np.isfinite(means)[included]) if markers is None else _named_columns(markers, names)
+    )
+    groups = np.zeros(table.n_obs, int)
+    if batch_key is not None:
+        groups = pd.factorize(obs_column(table, batch_key, "batch_key"), use_na_sentinel=False)[0]
+    values = np.where(included[:, None], means[:, columns], np.nan)
+    return for_clustering(values, groups), [names[column] for column in columns]
 
 
 def _named_columns(markers: Sequence[str], names: list[str]) -> list[int]:
@@ -189,10 +216,10 @@ def _named_columns(markers: Sequence[str], names: list[str]) -> list[int]:
     return [column for column in dict.fromkeys(found.values()) if column is not None]
 
 
-def _default_columns(table: AnnData, means: np.ndarray) -> list[int]:
+def _default_columns(table: AnnData, is_measured: np.ndarray) -> list[int]:
     """Take each marker once, and leave out nuclear stains and the markers that most cells lack."""
     markers = list(map(str, table.var["marker"] if is_ours(table) else table.var_names))
-    is_common = np.isfinite(means).mean(axis=0) >= 0.5
+    is_common = is_measured.mean(axis=0) >= 0.5
     if not is_common.all():
         warn(f"Most cells have no value for {listing(table.var_names[~is_common])}; clusters are found without them.")
     if not is_common.any():

@@ -86,8 +86,7 @@ def compare_distances(
         The target type, or several.
     max_distance
         The range; by default 250 µm (in pixels, the largest distance found), or half a field's width if that is less.
-        It warns if the fields are
-        too small for the range.
+        It warns if the fields are too small for the range.
     specimen_key
         The column that tells independent samples apart; by default `patient`, or else `specimen`, or else the image.
     n_permutations

@@ -41,6 +41,7 @@ def composition(
     A row for each group and type, absent types too: `count`, `percent` of the group's cells, the group's `area_mm2` of
     tissue, and `density` in cells a mm². The last two are NaN unless positions are known to be in µm. Tissue is where
     the table has cells, without lumens, glass and excluded areas, so take densities from a table of all cells.
+    Nothing is written.
     """
     population = open_population(data, cluster_key, library_key, table_key)
     keys = [] if groupby is None else as_names(groupby)
@@ -73,7 +74,8 @@ def correlate_composition(
     Returns
     -------
     A row for each pair `first`, `second`: `r`, its 95% interval `ci_low`, `ci_high`, `p_value`, `p_adjusted`
-    (Benjamini-Hochberg over the pairs) and `n` specimens. A type that does not vary gives NaN.
+    (Benjamini-Hochberg over the pairs) and `n` specimens. A type that does not vary gives NaN. Nothing is
+    written.
     """
     check_choice("method", method, ("pearson", "spearman"))
     population = open_population(data, cluster_key, library_key, table_key)
@@ -118,7 +120,7 @@ def compare_composition(
     Returns
     -------
     A row for each type: `median_<group>` and `n_<group>` for each group, `p_value`, `p_adjusted` (Benjamini-Hochberg
-    over the types) and the `test`.
+    over the types) and the `test`. Nothing is written.
     """
     population = open_population(data, cluster_key, library_key, table_key)
     specimen_key, _ = population.specimens(specimen_key)

@@ -13,13 +13,14 @@ from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
 from sandi_sc._messages import listing, warn
-from sandi_sc._profiling.gates import Gated, apply_rules
+from sandi_sc._profiling.gates import Gated, gate_cells
 from sandi_sc._profiling.rule_sheets import Rules, read_rules
 from sandi_sc._profiling.rules import IMMUNE_RULES, Rule, find_marker, immune_rules, parse_rules, spell
-from sandi_sc._profiling.thresholds import Cut, cut_at, find_cuts
+from sandi_sc._profiling.thresholds import cut_at, find_cuts
+from sandi_sc.tl._copies import drop_stale_copies
+from sandi_sc.tl._population import cells_to_fit, named_cells
 
 OTHER = "Other"
-_SOURCE = "gate"
 _REFERENCES_A_TYPE = 50
 _FEWEST_REFERENCES = 3
 
@@ -60,41 +61,39 @@ def gate(
 
     Returns
     -------
-    Writes `obs["gate"]`, which is `Unassigned` where no rule is met or a marker that would decide is NaN, and
-    `obs["gate_confident"]`. The references of an earlier gate are removed.
+    Writes, and removes the references of an earlier gate:
+
+    - `obs["gate"]`: the rule's name, or `Unassigned` where no rule is met or a marker that would decide is NaN. Cells
+      in excluded areas have no say in the thresholds, and are called `Excluded`.
+    - `obs["gate_confident"]`: whether the cell lies well clear of every threshold that matters to it.
+    - With `as_references`, the columns of `set_references`.
     """
     table = get_table(data, table_key)
-    means, markers = marker_means(table), list(map(str, table.var_names))
+    included, markers = cells_to_fit(table), list(map(str, table.var_names))
+    means = np.where(included[:, None], marker_means(table), np.nan)
     parsed = _parsed(rules, markers)
     fields = [f"obs/{key_added}", f"obs/{key_added}_confident"]
     check_writable(table, fields)
     library_key = library_key or ("specimen" if is_ours(table) and "specimen" in table.obs else None)
-    libraries = (
-        obs_column(table, library_key, "library_key").astype(object)
-        if library_key
-        else pd.Series(["all"] * table.n_obs)
-    )
-    groups, group_names = pd.factorize(libraries.map(str))
+    groups, libraries = _libraries(table, library_key)
     columns = sorted({column for rule in parsed.values() for term in rule for column in term.columns})
     given = _given(thresholds or {}, markers, columns)
     cuts = {
-        i: [cut_at(means[:, i], given[i])] * len(group_names) if i in given else find_cuts(means[:, i], groups)
+        i: [cut_at(means[:, i], given[i])] * len(libraries) if i in given else find_cuts(means[:, i], groups)
         for i in columns
     }
-    margins = {i: Cut(*np.array(own).T[:, groups]).margins(means[:, i]) for i, own in cuts.items()}
-    gated = apply_rules(margins, list(parsed.values()))
+    gated = gate_cells(means, groups, cuts, list(parsed.values()))
     if unsplit := [markers[i] for i, own in cuts.items() if not own[0].is_split]:
         warn(
             f"The cells do not fall into a negative and a positive group for {listing(unsplit, 20)}, so all but far "
             "outliers count as negative. If that is wrong, give `thresholds`."
         )
 
-    source = _SOURCE if key_added == "gate" else f"{_SOURCE}_{key_added}"
+    source = _step(key_added)
     _set_references(table, source, _chosen(gated, list(parsed), rng) if as_references else {})
-    names = pd.Index([*parsed, UNASSIGNED], dtype=object)
-    column = pd.Categorical.from_codes(gated.choice % len(names), names).remove_unused_categories()
+    column = named_cells(gated.choice, [*parsed, UNASSIGNED], included)
     found = {
-        "library": np.array(list(group_names), str),
+        "library": np.array(libraries, str),
         "marker": np.array([markers[i] for i in columns], str),
         "threshold": np.array([[cut.threshold for cut in cuts[i]] for i in columns]),
     }
@@ -106,16 +105,39 @@ def gate(
         "rng": rng,
     }
     values = dict(zip(fields, (column, gated.is_confident), strict=True))
-    record_step(table, source, parameters, values, reads=["X"], fitted={"thresholds": found})
+    record_step(table, source, parameters, values, reads=["X", "obs/excluded"], fitted={"thresholds": found})
+    drop_stale_copies(data)
 
 
 def gate_thresholds(data: SpatialData | AnnData, key: str = "gate", *, table_key: str | None = None) -> pd.DataFrame:
-    """Give the thresholds behind `obs[key]`, in units of `X`: a row for each marker, a column for each specimen."""
-    record = get_step(get_table(data, table_key), _SOURCE if key == "gate" else f"{_SOURCE}_{key}")
+    """Give the thresholds behind a column of gates.
+
+    Parameters
+    ----------
+    key
+        The column that `gate` wrote.
+
+    Returns
+    -------
+    A row for each marker and a column for each specimen, in units of `X`. Nothing is written.
+    """
+    record = get_step(get_table(data, table_key), _step(key))
     if record is None:
         raise KeyError(f"There is no gate {key!r}. Run `ss.tl.gate` first.")
     found = record["thresholds"]
     return pd.DataFrame(found["threshold"], pd.Index(list(found["marker"]), name="marker"), list(found["library"]))
+
+
+def _step(key: str) -> str:
+    return key if key == "gate" else f"gate_{key}"
+
+
+def _libraries(table: AnnData, library_key: str | None) -> tuple[np.ndarray, list[str]]:
+    """Give each cell's group, numbered from 0, and the groups' names."""
+    if library_key is None:
+        return np.zeros(table.n_obs, int), ["all"]
+    groups, names = pd.factorize(obs_column(table, library_key, "library_key"), use_na_sentinel=False)
+    return groups, list(map(str, names))
 
 
 def _parsed(rules: Rules | None, markers: Sequence[str]) -> dict[str, Rule]:
@@ -145,7 +167,7 @@ def _given(thresholds: Mapping[str, float], markers: Sequence[str], columns: Seq
 def _chosen(gated: Gated, names: Sequence[str], rng: int | np.random.Generator | None) -> dict[int, str]:
     """Draw each type's references at random, so that they show its variety and not only its brightest cells."""
     generator = np.random.default_rng(rng)
-    labels = np.array([*names, OTHER], object)[gated.choice]
+    labels = pd.Categorical([*names, OTHER])[gated.choice]
     chosen: dict[int, str] = {}
     scarce = []
     for name in dict.fromkeys([*names, OTHER]):

@@ -11,6 +11,7 @@ from sandi_sc._elements.steps import check_writable, record_step, steps
 from sandi_sc._elements.table import OWN_COLUMNS
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.distances import nearest_distances
+from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import Population, Types, as_names, check_length, open_population
 
 _STEP = "nearest_distance."
@@ -65,6 +66,7 @@ def nearest_distance(
     parameters["library_key"] = population.library_key
     reads = [f"obs/{cluster_key}", f"obs/{population.library_key}", "obs/excluded", "obsm/spatial"]
     record_step(population.table, _STEP + key, parameters, {f"obs/{key}": distances}, reads=reads)
+    drop_stale_copies(data)
 
 
 def distances_to(population: Population, positions: np.ndarray, is_target: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """Which types are neighbours more often than by chance."""
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -10,6 +8,7 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.steps import record_step
 from sandi_sc._messages import check_count, listing, progress
+from sandi_sc._spatial.distances import neighbour_links
 from sandi_sc._spatial.enrichment import join_counts, z_scores
 from sandi_sc.tl._population import Population, check_length, open_population, pooled_name
 
@@ -30,7 +29,7 @@ def neighborhood_enrichment(
 ) -> pd.DataFrame:
     """Score how often each type neighbours each other, against types shuffled within each image.
 
-    The graph is squidpy's, built for each image. The z-score is that of `squidpy.gr.nhood_enrichment`, with the exact
+    Each image has a graph of its own. The z-score is that of `squidpy.gr.nhood_enrichment`, with the exact
     mean and variance over all permutations in place of a sample of them.
 
     Parameters
@@ -48,7 +47,8 @@ def neighborhood_enrichment(
     -------
     A row for each `image`, `type` and `neighbor`, starting with the image `pooled`: the `count` of edges, the count
     `expected` by chance, and the `zscore`, which is NaN where a type is absent or alone. Pooled scores grow with the
-    number of cells; to speak of a cohort, compare the images' own.
+    number of cells; to speak of a cohort, compare the images' own. The choice of graph is noted in `uns["sandi"]`,
+    so that `ss.report` shows the same.
     """
     options = {"n_neighs": n_neighs, "radius": radius, "connectivity_key": connectivity_key}
     if len(given := [name for name, value in options.items() if value is not None]) > 1:
@@ -84,13 +84,16 @@ def enrichment_frame(
     counts = {}
     for image, rows in progress(population.images.items(), "Counting neighbours"):
         own = rows[population.counted[rows]]
-        graph = _graph(positions[own], n_neighs or USUAL_NEIGHBORS, radius) if given is None else given[own][:, own]
+        if given is None:
+            order, graph = neighbour_links(positions[own], n_neighs or USUAL_NEIGHBORS, radius)
+            own = own[order]
+        else:
+            graph = given[own][:, own]
         counts[image] = join_counts(graph, types[own], len(names))
     counts = {pooled_name(counts): np.sum(list(counts.values()), axis=0), **counts}
     stacked = np.stack(list(counts.values()), axis=1).reshape(3, -1)
-    frame = pd.MultiIndex.from_product([list(counts), names, names], names=["image", "type", "neighbor"]).to_frame(
-        False
-    )
+    pairs = pd.MultiIndex.from_product([list(counts), names, names], names=["image", "type", "neighbor"])
+    frame = pairs.to_frame(index=False)
     return frame.assign(count=stacked[0].astype(np.int64), expected=stacked[1], zscore=z_scores(stacked))
 
 
@@ -99,14 +102,3 @@ def _given_graph(table: AnnData, key: str) -> sparse.csr_matrix:
         if candidate in table.obsp:
             return sparse.csr_matrix(table.obsp[candidate])
     raise KeyError(f"`connectivity_key` is {key!r}, but the graphs in obsp are {listing(table.obsp)}.")
-
-
-def _graph(positions: np.ndarray, n_neighs: int, radius: float | None) -> sparse.spmatrix:
-    # squidpy takes seconds to import, and warns of its own docstrings.
-    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-        from squidpy.gr.neighbors import KNNBuilder, RadiusBuilder
-
-    if len(positions) < 2:
-        return sparse.csr_matrix((len(positions), len(positions)))
-    builder = KNNBuilder(min(n_neighs, len(positions) - 1)) if radius is None else RadiusBuilder(radius)
-    return builder.build(positions)[0]

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -19,6 +19,8 @@ from sandi_sc._elements.table import PIXEL_POSITIONS, UNASSIGNED, counted_cells,
 from sandi_sc._messages import check_choice, listing, warn
 
 Types = str | Iterable[str]
+# The gate and the cluster of a cell in an excluded area.
+EXCLUDED = "Excluded"
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,6 +126,20 @@ def open_population(
     return Population(
         data, table, cluster_key, library_key, types, {key: rows[key] for key in images.categories}, counted
     )
+
+
+def cells_to_fit(table: AnnData) -> np.ndarray:
+    """Mask the cells outside the excluded areas, of which there must be some."""
+    if not (included := included_cells(table)).any():
+        raise ValueError("Every cell is in an excluded area. Change that with `exclude` in `ss.tl.assign_regions`.")
+    return included
+
+
+def named_cells(codes: np.ndarray, names: Sequence[str], included: np.ndarray) -> pd.Categorical:
+    """Give each cell the name at its code, where -1 is the last, or else call it `Excluded`."""
+    categories = pd.Index(list(dict.fromkeys([*names, EXCLUDED])), dtype=object)
+    codes = np.where(included, codes % len(names), categories.get_loc(EXCLUDED))
+    return pd.Categorical.from_codes(codes, categories).remove_unused_categories()
 
 
 def type_column(table: AnnData, key: str, option: str = "cluster_key") -> pd.Categorical:

@@ -9,6 +9,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.references import PERSON, as_list, get_references, put_references
 from sandi_sc._elements.table import UNASSIGNED, get_table, rows_of
 from sandi_sc._messages import listing, warn
+from sandi_sc.tl._copies import drop_stale_copies
 
 
 def set_references(
@@ -56,3 +57,4 @@ def set_references(
     if len(alike := used[used.str.lower().duplicated(keep=False)]):
         warn(f"The phenotypes {listing(sorted(alike))} differ only in letter case, and count as different types.")
     put_references(table, references, as_list() if replace else None)
+    drop_stale_copies(data)

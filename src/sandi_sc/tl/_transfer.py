@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,15 @@ from sandi_sc._elements.places import (
     places_of,
     spaces_of,
 )
-from sandi_sc._elements.steps import check_writable, discard_step, record_step, written_fields
-from sandi_sc._elements.table import UNASSIGNED, counted_cells, get_table, obs_column, storable
-from sandi_sc._messages import check_choice, listing, warn
+from sandi_sc._elements.steps import check_writable, discard_step, record_step, set_entry, steps, written_fields
+from sandi_sc._elements.table import UNASSIGNED, counted_cells, get_table, storable
+from sandi_sc._messages import check_choice, inform, listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, is_aligned, pair_cells
+from sandi_sc.tl._copies import drop_stale_copies, origin_of
 from sandi_sc.tl._population import as_names, check_length, type_column, unassigned_for_gaps
 
 _CELLS_IN_A_SPOT = 2
+_MOST_CODES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +62,8 @@ def transfer(
         The table to write to. The labels, shapes or points that it annotates must share a coordinate system with the
         images.
     keys
-        Columns of our `obs`, such as `"phenotype"` and `"distance_to_Treg"`.
+        Columns of our `obs`, such as `"phenotype"` and `"distance_to_Treg"`. Integers are codes of types if their
+        column is `cluster_key`, or if it has at most 100 values and the rows are spots. Floats are measurements.
     mode
         `"cells"` pairs cells one to one by their centres (Xenium). `"spots"` sums up our cells within each shape
         (Visium). By default, shapes that typically hold two or more of our cells are spots.
@@ -78,7 +82,8 @@ def transfer(
     - For spots, `obs["sandi_n_cells"]`, and `obsm["<key>_composition"]` with each type's share, in the order of
       `uns["<key>_composition"]`.
 
-    Columns of earlier calls stay, unless the matching has changed.
+    Columns of earlier calls stay, unless the matching has changed. A later step on this object that changes a column
+    of ours, or the cells that count, drops its copies.
     """
     if not isinstance(sdata, SpatialData):
         raise TypeError(f"This step needs a SpatialData object with both tables, not {type(sdata).__name__}.")
@@ -90,7 +95,7 @@ def transfer(
     if mode is not None:
         check_choice("mode", mode, ("cells", "spots"))
     check_length("max_distance", max_distance)
-    if not (columns := {key: _column(source, key) for key in as_names(keys)}):
+    if not (columns := {key: _column(source, key, cluster_key) for key in as_names(keys)}):
         raise ValueError("`keys` names no column.")
     if held := [
         key for key in columns if prefix + key in target.obs and f"obs/{prefix}{key}" not in written_fields(target)
@@ -116,33 +121,40 @@ def transfer(
         link, matching = "sandi_cell", storable(names.reindex(target.obs_names))
     else:
         link, matching = "sandi_n_cells", pd.Series(np.bincount(theirs, minlength=target.n_obs), target.obs_names)
+    source_key = next(key for key, table in sdata.tables.items() if table is source)
     copies = {}
     for key, column in columns.items():
+        if mode == "spots" and _could_be_codes(source.obs[key]) and key != cluster_key:
+            inform(f"The integers in {key!r} are taken for types. To average them instead, make that column float.")
+            column = type_column(source, key, "keys")
         if isinstance(column, pd.Categorical):
-            copies[prefix + key] = _types(source, key, prefix + key, column[ours], theirs, target.n_obs, mode)
+            copies[key] = _types(source, key, prefix + key, column[ours], theirs, target.n_obs, mode)
         else:
             means = pd.Series(column[ours]).groupby(theirs).mean().reindex(range(target.n_obs))
-            copies[prefix + key] = {f"obs/{prefix}{key}": means.to_numpy()}
-    _record(target, link, matching, copies, {"mode": mode, "max_distance": max_distance})
+            copies[key] = {f"obs/{prefix}{key}": means.to_numpy()}
 
-
-def _record(
-    target: AnnData, link: str, matching: pd.Series, copies: dict[str, dict[str, Any]], parameters: dict[str, Any]
-) -> None:
-    """Write each copy as a step of its own, which lasts as long as the matching in `obs[link]` does."""
+    # Each copy is a step of its own, which lasts as long as its origin and the matching in `obs[link]` do.
     check_writable(target, [f"obs/{link}", *(field for fields in copies.values() for field in fields)])
-    for name in copies:
-        discard_step(target, f"transfer.{name}")
+    for key in copies:
+        discard_step(target, f"transfer.{prefix}{key}")
+    origin = partial(origin_of, sdata, source_key, cluster_key)
     if link not in target.obs or not target.obs[link].astype(object).equals(matching.astype(object)):
-        record_step(target, "transfer", {"mode": parameters["mode"]}, {f"obs/{link}": matching})
-    for name, fields in copies.items():
-        record_step(target, f"transfer.{name}", parameters, fields, reads=[f"obs/{link}"])
+        record_step(target, "transfer", {"mode": mode}, {f"obs/{link}": matching})
+    set_entry(target, "transfer", {**steps(target)["transfer"], **origin([])})
+    for key, fields in copies.items():
+        parameters = {"mode": mode, "max_distance": max_distance}
+        record_step(target, f"transfer.{prefix}{key}", parameters, fields, reads=[f"obs/{link}"], fitted=origin([key]))
+    drop_stale_copies(sdata)
 
 
-def _column(table: AnnData, key: str) -> pd.Categorical | np.ndarray:
-    if key in table.obs and pd.api.types.is_numeric_dtype(table.obs[key]):
-        return obs_column(table, key, "keys").to_numpy(float, na_value=np.nan)
+def _column(table: AnnData, key: str, cluster_key: str) -> pd.Categorical | np.ndarray:
+    if key != cluster_key and key in table.obs and pd.api.types.is_numeric_dtype(table.obs[key]):
+        return table.obs[key].to_numpy(float, na_value=np.nan)
     return type_column(table, key, "keys")
+
+
+def _could_be_codes(column: pd.Series) -> bool:
+    return pd.api.types.is_integer_dtype(column) and column.nunique() <= _MOST_CODES
 
 
 def _overlays(sdata: SpatialData, source: AnnData, target: AnnData) -> list[_Overlay]:
