@@ -19,6 +19,7 @@ from sandi_sc._profiling.clusters import find_clusters
 from sandi_sc._profiling.scaling import for_clustering
 
 DATA = Path(os.environ.get("SANDI_SC_DATA", Path(__file__).parents[2] / "shared" / "data"))
+COHORTS = range(200, 205)
 # The lymphoma set's classes, for the shipped rules' names.
 CLASSES = {
     "B cell": "B",
@@ -70,7 +71,7 @@ def lymphoma() -> None:
 
 
 def types() -> None:
-    gated, confident, agreement = np.mean([simulated(seed) for seed in range(200, 205)], axis=0)
+    gated, confident, agreement = np.mean([simulated(seed) for seed in COHORTS], axis=0)
     print(f"Simulated: {gated:.3f} gated right, {confident:.3f} of the confident; adjusted Rand index {agreement:.2f}")
     lymphoma()
 
@@ -94,13 +95,14 @@ def map_scores(table, truth_key: str, seed: int) -> list[float]:
 
 
 def maps() -> None:
-    print("Trustworthiness and adjusted Rand index: ours, then scanpy's. Mean, least and most of 3 seeds.")
-    for name in ("simulated", "codex_lymphoma", "mibi_crc_hartmann", "mif_lung_phenoptr"):
-        table, truth_key = (tissue(200), "true_type") if name == "simulated" else (real(name), "cell_type")
-        scores = np.array([map_scores(table, truth_key, seed) for seed in range(3)])
-        print(
-            name, table.shape, *(f"{own.mean():.3f} ({own.min():.2f}-{own.max():.2f})" for own in scores.T), flush=True
-        )
+    def show(name, scores):
+        print(name, *(f"{own.mean():.3f} ({own.min():.2f}-{own.max():.2f})" for own in np.array(scores).T), flush=True)
+
+    print("Trustworthiness and adjusted Rand index, ours and then scanpy's: mean (least-most)")
+    show("Simulated, 5 cohorts", [map_scores(tissue(seed), "true_type", 0) for seed in COHORTS])
+    for name in ("codex_lymphoma", "mibi_crc_hartmann", "mif_lung_phenoptr"):
+        table = real(name)
+        show(f"{name}, 3 seeds", [map_scores(table, "cell_type", seed) for seed in range(3)])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ Cold is the first call in a new process with an empty numba cache, with the impo
 object is there. Warm is the second call.
 """
 
+import logging
 import os
 import tempfile
 import warnings
@@ -104,6 +105,7 @@ TOO_SLOW_WHEN_LARGE = (scanpy_clusters, squidpy_enrichment)
 
 def cold_and_warm(name, n_cells):
     warnings.simplefilter("ignore")
+    logging.disable(logging.INFO)
     sdata = simulated(n_cells)
     return [seconds(lambda: STEPS[name](sdata)) for _ in range(2)]
 
@@ -120,4 +122,4 @@ if __name__ == "__main__":
     rows = [[time for n_cells in SIZES for time in measure(name, n_cells)] for name in STEPS]
     columns = [f"{n_cells:,} cells, {state}" for n_cells in SIZES for state in ("cold", "warm")]
     show("Seconds", pd.DataFrame(rows, list(STEPS), columns))
-    print("\nA peer is skipped where its two calls would take minutes.")
+    print("\nA peer is skipped where its two calls would take over a minute.")

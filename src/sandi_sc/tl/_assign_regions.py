@@ -13,11 +13,11 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.places import Places, geometries_of, matrix_between, places_of, spaces_of
 from sandi_sc._elements.steps import check_writable, get_step, record_step
-from sandi_sc._elements.table import OWN_COLUMNS, get_table, storable
+from sandi_sc._elements.table import get_table, storable
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, shape_areas
 from sandi_sc.tl._copies import drop_stale_copies
-from sandi_sc.tl._population import as_names
+from sandi_sc.tl._population import as_names, check_key_added
 
 OUTSIDE = "Outside"
 _NAME_COLUMNS = ("compartment", "classification", "class", "name", "label", "annotation", "region")
@@ -69,8 +69,7 @@ def assign_regions(
         raise ValueError("Give `shapes_key`, `exclude` or both.")
     if unknown := [key for key in keys if key not in sdata.shapes]:
         raise KeyError(f"There are no shapes {listing(unknown)}; there are {listing(sdata.shapes)}.")
-    if key_added in OWN_COLUMNS:
-        raise ValueError(f"`key_added` is {key_added!r}, which would replace a column that other steps need.")
+    check_key_added(key_added)
     check_writable(table, [f"obs/{key_added}"] * bool(keys) + ["obs/excluded"] * (exclude is not None))
     names = {key: _shape_names(sdata.shapes[key], key, name_key) for key in keys}
     known = {name for own in names.values() for name in own}

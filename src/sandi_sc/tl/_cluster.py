@@ -20,7 +20,7 @@ from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import cells_to_fit, named_cells
 
-NOISE_NAME = "Noise"
+_NOISE_NAME = "Noise"
 FEWEST_CELLS = 20
 
 
@@ -32,7 +32,7 @@ def cluster(
     batch_key: str | None = None,
     min_cluster_size: int | None = None,
     n_neighbors: int = 15,
-    max_cells: int = 20_000,
+    max_cells: int | None = 20_000,
     key_added: str = "cluster",
     table_key: str | None = None,
     rng: int | np.random.Generator | None = 0,
@@ -53,8 +53,8 @@ def cluster(
     n_neighbors
         UMAP's number of neighbours.
     max_cells
-        The map is made from at most so many cells. The others, and those that lack the markers of a failed cycle,
-        follow the mapped cells that are most like them.
+        The map is made from at most so many cells, or with `None` from all. The others, and those that lack the
+        markers of a failed cycle, follow the mapped cells that are most like them.
     key_added
         The column for the clusters. With another than the default, the map is `obsm["X_umap_<key_added>"]`.
     rng
@@ -103,11 +103,11 @@ def cluster(
     if incomplete := int((included & ~is_measured.all(axis=1)).sum()):
         warn(f"{incomplete:,} cells lack some values, and were placed by those they have; with none, they are noise.")
     if labels.max() == NOISE:
-        warn(f"The cells form no separate groups of {smallest} or more, so all are {NOISE_NAME!r}.")
+        warn(f"The cells form no separate groups of {smallest} or more, so all are {_NOISE_NAME!r}.")
     elif (share := np.mean(labels[included] == 0)) > 0.8:
         inform(f"One cluster holds {share:.0%} of the cells. To divide it, cluster its cells by themselves.")
 
-    column = named_cells(labels, [*(str(number + 1) for number in range(labels.max() + 1)), NOISE_NAME], included)
+    column = named_cells(labels, [*(str(number + 1) for number in range(labels.max() + 1)), _NOISE_NAME], included)
     if table.X is not None and _is_free(table, "layers", "zscore"):
         scores = zscores(marker_means(table), included)
         record_step(table, "zscore", {}, {"layers/zscore": scores}, reads=["X", "obs/excluded"])

@@ -8,11 +8,10 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.steps import check_writable, record_step, steps
-from sandi_sc._elements.table import OWN_COLUMNS
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.distances import nearest_distances
 from sandi_sc.tl._copies import drop_stale_copies
-from sandi_sc.tl._population import Population, Types, as_names, check_length, open_population
+from sandi_sc.tl._population import Population, Types, as_names, check_key_added, check_length, open_population
 
 _STEP = "nearest_distance."
 
@@ -55,8 +54,7 @@ def nearest_distance(
     names = as_names(to)
     is_target, unit = population.of_types(names, "to"), population.unit(unit)
     key = key_added or _default_key(population.table, names)
-    if key in (*OWN_COLUMNS, cluster_key, population.library_key):
-        raise ValueError(f"`key_added` is {key!r}, which would replace a column that other steps need.")
+    check_key_added(key, cluster_key, population.library_key)
     check_writable(population.table, [f"obs/{key}"])
     distances = distances_to(population, population.positions(unit), is_target)
     distances[np.isinf(distances) | (distances > (max_distance or np.inf))] = np.nan

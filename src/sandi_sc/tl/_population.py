@@ -15,7 +15,15 @@ from spatialdata.models import TableModel
 from sandi_sc._elements.names import unique_name
 from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.places import places_of, spaces_of
-from sandi_sc._elements.table import PIXEL_POSITIONS, UNASSIGNED, counted_cells, get_table, included_cells, obs_column
+from sandi_sc._elements.table import (
+    OWN_COLUMNS,
+    PIXEL_POSITIONS,
+    UNASSIGNED,
+    counted_cells,
+    get_table,
+    included_cells,
+    obs_column,
+)
 from sandi_sc._messages import check_choice, listing, warn
 
 Types = str | Iterable[str]
@@ -192,6 +200,12 @@ def check_length(option: str, value: object) -> None:
     is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
     if value is not None and not (is_number and 0 < value < math.inf):  # type: ignore[operator]
         raise ValueError(f"`{option}` is {value!r}; it must be a positive number.")
+
+
+def check_key_added(key: str, *needed: str) -> None:
+    """Refuse to write to one of our own columns, or to another that is `needed`."""
+    if key in (*OWN_COLUMNS, *needed):
+        raise ValueError(f"`key_added` is {key!r}, which would replace a column that other steps need.")
 
 
 def _image_column(table: AnnData) -> str:
