@@ -102,9 +102,7 @@ def _plot(sdata: SpatialData, path: Path, seed: int) -> None:
     table: AnnData = sdata.tables[KEY]
     figure = Figure((19, 5.5), layout="constrained")
     cells, embedding, neighbours = figure.subplots(1, 3)
-    sc.pp.neighbors(table, use_rep="X_sandi", transformer="sklearn", random_state=seed)
-    sc.tl.umap(table, random_state=seed)
-    sc.pl.umap(table, color="phenotype", title="scanpy: UMAP of X_sandi", ax=embedding, show=False)
+    sc.pl.umap(table, color="phenotype", title="scanpy: UMAP of the markers", ax=embedding, show=False)
     image, region = table.obs[["image", "region"]].iloc[0]
     drawn = sdata.pl.render_labels(region, color="phenotype", table_name=KEY, fill_alpha=1)
     drawn.pl.show(image, ax=cells, title=f"spatialdata-plot: {image}", legend_loc=None)

@@ -126,3 +126,13 @@ def test_the_page_measures_as_the_user_did(tmp_path):
         pictures.append([own["src"] for tag, own in page.tags if tag == "img"][-1])
     assert "cells within 150 µm" in page.texts["methods"]
     assert pictures[0] != pictures[1]
+
+
+def test_more_images_add_no_pictures(tmp_path):
+    counts = []
+    for n_images in (5, 9):
+        sdata = ss.datasets.tissue(n_images, size=64)
+        ss.im.quantify(sdata)
+        ss.report(sdata, tmp_path / "report.html", cluster_key="true_type")
+        counts.append((tmp_path / "report.html").read_text(encoding="utf-8").count("<img"))
+    assert counts[0] == counts[1] > 8

@@ -25,6 +25,7 @@ _FIELDS = {
     "pattern": "Pattern of the names",
     "pixel_size": "Pixel size in µm",
     "reference_cycle": "Reference cycle",
+    "positive_only": "Keep only cells with a membrane marker",
 }
 
 

@@ -15,8 +15,7 @@ import sandi_sc as ss
 from sandi_sc._app.calls import Json, exposed
 from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import get_image, get_images
-from sandi_sc._elements.notes import get_notes
-from sandi_sc.pl._registration import recorded_shifts, worst_first
+from sandi_sc.pl._registration import is_registered, recorded_shifts, worst_first
 from sandi_sc.pl._tissue import Window, close_up
 
 _PYPLOT = threading.Lock()
@@ -32,15 +31,13 @@ class Inspection:
     def contents(self) -> Json:
         """List the images, and the moved cycles with the most suspect first."""
         images = get_images(self._sdata)
-        is_aligned = any(get_notes(self._sdata, own.key).get("shifts") for own in images)
+        shifts = worst_first(recorded_shifts(self._sdata)) if is_registered(self._sdata) else None
         return {
             "images": [
                 {"name": own.key, "channels": own.channels, "hasCells": bool(candidate_cells(self._sdata, own))}
                 for own in images
             ],
-            "shifts": json.loads(worst_first(recorded_shifts(self._sdata)).to_json(orient="records"))
-            if is_aligned
-            else [],
+            "shifts": [] if shifts is None else json.loads(shifts.to_json(orient="records")),
         }
 
     @exposed

@@ -91,7 +91,6 @@ class Project:
     def run(self, last: str | None, tell: Listener) -> None:
         """Run the steps up to `last` that are out of date; in a store made elsewhere, `last` and what it lacks."""
         if not self.is_store:
-            resolved(self.options)
             run(self.options, self.outputs, until=last, tell=lambda *news: self._note_settings(tell, *news))
             return
         sdata = self.results()

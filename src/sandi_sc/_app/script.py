@@ -33,8 +33,7 @@ def script(options: Options, outputs: Outputs, steps: Collection[str], is_gated:
     """Write the calls of these steps with these options. `is_gated` tells whether any marker rule applies."""
 
     def call(function: str, *arguments: object, used: str = "", on: str | None = "sdata", **more: object) -> str:
-        given = {name: getattr(options, name) for name in used.split()}
-        named = {name: value for name, value in given.items() if value != getattr(Options, name)} | more
+        named = {name: getattr(options, name) for name in options.given(*used.split())} | more
         parts = [on, *map(_literal, arguments), *(f"{name}={_literal(value)}" for name, value in named.items())]
         return f"ss.{function}({', '.join(filter(None, parts))})"
 

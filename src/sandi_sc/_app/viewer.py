@@ -11,7 +11,15 @@ from sandi_sc._app.calls import Json, packed
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.table import is_ours
 from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
-from sandi_sc.pl._composite import MARKER_COLORS, MOST_MARKERS, NUCLEAR_COLOR, Composite, contrast_limits
+from sandi_sc.pl._composite import (
+    MARKER_COLORS,
+    MOST_MARKERS,
+    NUCLEAR_COLOR,
+    SAMPLED_CELLS,
+    Composite,
+    contrast_limits,
+    standing_out,
+)
 from sandi_sc.pl._cutouts import Cutout, cells_on_images, cut_out
 
 # A picture's side in pixels and in cell diameters, on the stage and in a gallery.
@@ -21,7 +29,6 @@ _FINER = 3
 _STRIP = 6
 # More markers that are bright in one cell only add up to white.
 _MIXED = 2
-_SAMPLED_CELLS = 20_000
 
 
 class Viewer:
@@ -43,7 +50,7 @@ class Viewer:
         self._scores = np.zeros((table.n_obs, 0), np.float32)
         if self._measured and not self._is_colour:
             means = marker_means(table)[:, table.var_names.get_indexer(self._measured)]
-            sample = pd.DataFrame(means[:: 1 + len(means) // _SAMPLED_CELLS])
+            sample = pd.DataFrame(means[:: 1 + len(means) // SAMPLED_CELLS])
             spread = sample.std().where(lambda own: own > 0).to_numpy(np.float32)
             self._scores = np.nan_to_num((means - sample.median().to_numpy(np.float32)) / spread)
             # The sampled tiles may hold no cell of a rare type, and their noise must not pass for its marker.
@@ -74,9 +81,7 @@ class Viewer:
         self, rows: Sequence[int], channels: Sequence[str], telling: pd.Series, is_small: bool = False
     ) -> list[Json]:
         """Cut out cells in these channels, and in those that `telling`, from `strongest`, suggests."""
-        # A marker that barely stands out is mostly the neighbours', and would only hide the cell's own.
-        clear = telling.index[telling >= min(telling.max(), 0.4 * telling.max(), 2)]
-        mix = self._mix(list(clear), _MIXED)
+        mix = self._mix(standing_out(telling), _MIXED)
         names = list(dict.fromkeys([*(channels or mix), *(() if is_small else (*mix, *telling.index))]))
         side, view = _SMALL if is_small else _LARGE
         cutouts = cut_out(self._sdata, self.images, rows, names, _FINER * side, view)

@@ -14,27 +14,22 @@ from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.rows import own_table
 from sandi_sc._messages import listing
 from sandi_sc._report.blocks import Section, counted
-from sandi_sc.pl._registration import recorded_shifts, worst_first
+from sandi_sc.pl._registration import is_registered, recorded_shifts, worst_first
 
 MOST_PICTURES = 4
 # How far an image may be from the median of all before it is pointed out.
 _ODD_AREA, _ODD_COUNT = 2, 10
 
 
-def analysed_images(sdata: SpatialData) -> list[Image]:
+def _analysed_images(sdata: SpatialData) -> list[Image]:
     """Open all images but raw cycles, if there are any."""
     return get_images(sdata) if set(sdata.images) - set(keys_with_role(sdata, "cycle")) else []
-
-
-def is_registered(sdata: SpatialData) -> bool:
-    """Tell whether `register` has run."""
-    return any("shifts" in get_notes(sdata, key) for key in keys_with_role(sdata, "image"))
 
 
 def describe_data(section: Section, sdata: SpatialData, table: AnnData | None) -> None:
     """List the images and their channels."""
     cycles = keys_with_role(sdata, "cycle")
-    images = analysed_images(sdata) or [get_image(sdata, key) for key in cycles]
+    images = _analysed_images(sdata) or [get_image(sdata, key) for key in cycles]
     facts = [counted(len(images), "image")]
     facts += [f"made from {counted(len(cycles), 'raw image')}"] * bool(cycles and is_registered(sdata))
     facts += [] if table is None else [f"with {counted(table.n_obs, 'cell')}"]
@@ -85,7 +80,7 @@ def describe_registration(section: Section, sdata: SpatialData) -> None:
 
 def describe_cells(section: Section, sdata: SpatialData) -> None:
     """Show the outlines, starting with the images whose cells are unlike the others'."""
-    keys = [image.key for image in analysed_images(sdata) if len(candidate_cells(sdata, image)) == 1]
+    keys = [image.key for image in _analysed_images(sdata) if len(candidate_cells(sdata, image)) == 1]
     if keys and (table := own_table(sdata)) is not None:
         frame = _cell_counts(table, keys)
         for remark, own in frame[frame["Remark"] != ""].groupby("Remark", sort=False):

@@ -1,6 +1,7 @@
 """The steps that ran, as a paragraph to start a methods section from, and their parameters."""
 
 import json
+import numbers
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -98,6 +99,8 @@ def _on_cells(table: AnnData, used: dict[str, dict[str, Any]]) -> Iterator[str]:
             f"Clusters of at least {own['min_cluster_size']} cells were found by HDBSCAN on a UMAP of {features} "
             f"({own['n_neighbors']} neighbours)."
         )
+        if isinstance(most := own.get("max_cells"), numbers.Integral) and table.n_obs > most:
+            yield f"The map was made from at most {most:,} random cells, and the others followed those most like them."
 
 
 def _on_space(population: Population) -> Iterator[str]:

@@ -33,6 +33,10 @@ def report(
         The file, ending in `.html`. An earlier one is replaced once the new one is whole.
     cluster_key
         The column of types; by default `phenotype`, or `gate` if there is only that.
+
+    Returns
+    -------
+    Nothing. Writes the file, and notes the types' colours in the table's `uns`, as the figures do.
     """
     get_shared(sdata, "elements")
     if not str(path).lower().endswith((".html", ".htm")):

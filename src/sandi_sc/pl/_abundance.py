@@ -42,9 +42,20 @@ def composition(
 ) -> Axes:
     """Draw a stacked bar for each group of `ss.tl.composition`, or with `groupby=None` a bar for each type.
 
-    `value` is `"percent"`, `"count"` or `"density"`.
+    Parameters
+    ----------
+    groupby
+        A column of `obs`, several, or `None`.
+    value
+        `"percent"`, `"count"` or `"density"`.
+
+    Returns
+    -------
+    The axes.
     """
     check_choice("value", value, _LABELS)
+    # Only lengths in µm have the tissue's area measured, which takes most of the time.
+    unit = unit if value == "density" else "px"
     frame = ss.tl.composition(
         data, groupby, cluster_key=cluster_key, unit=unit, library_key=library_key, table_key=table_key
     )
@@ -75,7 +86,12 @@ def composition(
 
 
 def correlation(data: SpatialData | AnnData | pd.DataFrame, *, ax: Axes | None = None) -> Axes:
-    """Draw the result of `ss.tl.correlate_composition`, which is run with its defaults if given the data."""
+    """Draw the result of `ss.tl.correlate_composition`, which is run with its defaults if given the data.
+
+    Returns
+    -------
+    The axes. A star marks an adjusted p below 0.05.
+    """
     frame = data if isinstance(data, pd.DataFrame) else ss.tl.correlate_composition(data)
     if frame.empty or not {"first", "second", "r", "p_adjusted", "n"} <= set(frame):
         raise ValueError("This figure takes the result of `ss.tl.correlate_composition`.")

@@ -8,6 +8,7 @@ from itertools import product
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 from matplotlib.colors import to_rgb
 from spatialdata import SpatialData
 
@@ -18,6 +19,7 @@ from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, stream
 NUCLEAR_COLOR = "#3552d9"
 MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#e8e8e8")
 MOST_MARKERS = len(MARKER_COLORS)
+SAMPLED_CELLS = 20_000
 _SAMPLED_IMAGES, _SAMPLED_TILES = 4, 3
 _BLACK, _FULL = 30, 99.8
 
@@ -81,6 +83,12 @@ def limits_of(values: np.ndarray) -> np.ndarray:
         return np.zeros(2)
     low, high = np.percentile(values, [_BLACK, _FULL])
     return np.array([low, high if high > low else values.max()])
+
+
+def standing_out(scores: pd.Series) -> list[str]:
+    """List the markers worth showing, given how many standard deviations each lies above the typical cell."""
+    # A marker that barely stands out is mostly the neighbours', and would only hide the cell's own.
+    return list(scores.index[scores >= min(scores.max(), 0.4 * scores.max(), 2)])
 
 
 def read_window(array: da.Array, box: Box, step: int = 1, coarser: Sequence[da.Array] = ()) -> np.ndarray:

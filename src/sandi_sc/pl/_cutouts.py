@@ -13,12 +13,12 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import get_labels, get_shapes, to_pixels
 from sandi_sc._elements.images import Image
+from sandi_sc._elements.placements import place_rows
 from sandi_sc._elements.places import instance_ids, places_of
 from sandi_sc._messages import listing
 from sandi_sc._phenotyping.patches import Cutter
 from sandi_sc._tiles import Box, Job, stream
 from sandi_sc.pl._composite import Composite, edges_of
-from sandi_sc.tl._cohort import place_rows
 
 # In cell diameters.
 VIEW = 3.2

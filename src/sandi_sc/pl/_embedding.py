@@ -34,6 +34,10 @@ def embedding(
         which is not stored. By default `"X_sandi"`, or `"X_umap"` if there is only that.
     max_cells
         Draw a random sample of so many cells; by default 2,000 for t-SNE, and otherwise 50,000.
+
+    Returns
+    -------
+    The axes.
     """
     table = get_table(data, table_key)
     types = type_column(table, cluster_key)

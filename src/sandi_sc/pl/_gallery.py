@@ -18,7 +18,7 @@ from sandi_sc._elements.table import counted_cells, get_table, is_ours, rows_of
 from sandi_sc._messages import check_count
 from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.pl._canvas import SMALL, get_axes, plain, set_names, set_title, text_width
-from sandi_sc.pl._composite import MOST_MARKERS, Composite, contrast_limits, limits_of
+from sandi_sc.pl._composite import MOST_MARKERS, SAMPLED_CELLS, Composite, contrast_limits, limits_of, standing_out
 from sandi_sc.pl._cutouts import cells_on_images, cut_out
 from sandi_sc.tl._population import as_names, type_column
 
@@ -57,6 +57,10 @@ def gallery(
     channels
         The channels to show. By default all of a small panel, and of a large one the nuclear stain and up to
         three markers that stand out most in each row's type.
+
+    Returns
+    -------
+    The axes, which hold all the pictures.
     """
     check_count("n", n)
     table = get_table(sdata, table_key)
@@ -73,7 +77,7 @@ def gallery(
         raise ValueError(f"A gallery shows 1 to {_MOST_CELLS} cells, but `cells` and `n` choose {len(rows):,}.")
     first = images[0].image
     given = None if channels is None else [first.channels[row] for row in first.channel_rows(as_names(channels))]
-    shown = [given] * len(lines) if given else telling_channels(table, first, [own for _, own in whole])
+    shown = [given] * len(lines) if given else _telling_channels(table, first, [own for _, own in whole])
     needed = list(dict.fromkeys(name for own in shown for name in own))
     cutouts = dict(zip(rows, cut_out(sdata, images, rows, needed), strict=True))
     limits = contrast_limits([own.image for own in images], needed)
@@ -109,7 +113,7 @@ def gallery(
     return ax
 
 
-def telling_channels(table: AnnData, image: Image, groups: Sequence[np.ndarray]) -> list[list[str]]:
+def _telling_channels(table: AnnData, image: Image, groups: Sequence[np.ndarray]) -> list[list[str]]:
     """Choose for each group of rows the channels to show: all of a few, or the markers that stand out in it."""
     nuclear = nuclear_channels(image.channels)
     markers = [name for name in image.channels if name not in nuclear]
@@ -117,11 +121,10 @@ def telling_channels(table: AnnData, image: Image, groups: Sequence[np.ndarray])
     if len(markers) <= MOST_MARKERS or not measured:
         return [nuclear[:1] + markers[:MOST_MARKERS]] * len(groups)
     means = pd.DataFrame(marker_means(table), columns=table.var_names)[measured]
-    middle, spread = means.median(), means.std()
+    sample = means.iloc[:: 1 + len(means) // SAMPLED_CELLS]
+    middle, spread = sample.median(), sample.std()
     scores = [((means.iloc[rows].median() - middle) / spread).fillna(-np.inf) for rows in groups]
-    best = [own.nlargest(_MARKERS_A_ROW) for own in scores]
-    # A marker that barely stands out is mostly the neighbours', and would only hide the cell's own.
-    return [nuclear[:1] + list(own.index[own >= min(own.iloc[0], 0.4 * own.iloc[0], 2)]) for own in best]
+    return [nuclear[:1] + standing_out(own.nlargest(_MARKERS_A_ROW)) for own in scores]
 
 
 def _ranked_by_type(

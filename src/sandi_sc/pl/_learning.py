@@ -22,7 +22,17 @@ if TYPE_CHECKING:
 def training(
     data: SpatialData | AnnData, use_rep: str = EMBEDDING, *, table_key: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw the encoder's loss by epoch."""
+    """Draw the encoder's loss by epoch.
+
+    Parameters
+    ----------
+    use_rep
+        The key of `obsm` that `ss.tl.embed` wrote.
+
+    Returns
+    -------
+    The axes.
+    """
     record = get_step(get_table(data, table_key), step_name("embed", use_rep))
     if record is None or not len(record["history"]["training"]):
         raise ValueError(f"No encoder was trained for {use_rep!r} on this table. Run `ss.tl.embed` first.")
@@ -37,7 +47,12 @@ def training(
 
 
 def confusion(scores: "Evaluation", *, ax: Axes | None = None) -> Axes:
-    """Draw the confusion matrix of `ss.tl.evaluate`: numbers of cells, coloured by their share of the true type."""
+    """Draw the confusion matrix of `ss.tl.evaluate`: numbers of cells, coloured by their share of the true type.
+
+    Returns
+    -------
+    The axes.
+    """
     counts = _checked(scores).confusion.rename_axis(index="True", columns="Predicted")
     shares = 100 * counts.div(counts.sum(axis=1), axis=0)
     texts = counts.map(lambda count: f"{count:,.0f}" if count else "")
@@ -47,7 +62,12 @@ def confusion(scores: "Evaluation", *, ax: Axes | None = None) -> Axes:
 
 
 def label_budget(scores: "Evaluation", *, ax: Axes | None = None) -> Axes:
-    """Draw F1 against the number of references, from `ss.tl.evaluate`: the mean and standard deviation of the draws."""
+    """Draw F1 against the number of references, from `ss.tl.evaluate`: the mean and standard deviation of the draws.
+
+    Returns
+    -------
+    The axes.
+    """
     if _checked(scores).curve.empty:
         raise ValueError("There are too few labelled cells for a label-budget curve.")
     ax = get_axes(ax, 5, 3.4)

@@ -33,7 +33,12 @@ def cell_markers(
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the marker z-scores of `n` random cells of each type, in bands of equal height."""
+    """Draw the marker z-scores of `n` random cells of each type, in bands of equal height.
+
+    Returns
+    -------
+    The axes.
+    """
     check_count("n", n)
     table = get_table(data, table_key)
     counted = counted_cells(table, cluster_key)
@@ -62,7 +67,17 @@ def cell_markers(
 def cluster_markers(
     data: SpatialData | AnnData, cluster_key: str = "cluster", *, table_key: str | None = None, ax: Axes | None = None
 ) -> Axes:
-    """Draw each cluster's, or each phenotype's, mean z-score of each marker."""
+    """Draw each cluster's, or each phenotype's, mean z-score of each marker.
+
+    Parameters
+    ----------
+    cluster_key
+        Any column of types, such as `"phenotype"`.
+
+    Returns
+    -------
+    The axes.
+    """
     profiles = ss.tl.cluster_profiles(data, cluster_key, table_key=table_key).rename_axis(columns=None)
     return draw_heatmap(profiles, ax, cmap=DIVERGING, limits=_Z_LIMITS, label="Mean z-score")
 
@@ -75,7 +90,12 @@ def cluster_phenotypes(
     table_key: str | None = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw how each phenotype spreads over the clusters, as `ss.tl.cluster_phenotypes` gives it."""
+    """Draw how each phenotype spreads over the clusters, as `ss.tl.cluster_phenotypes` gives it.
+
+    Returns
+    -------
+    The axes.
+    """
     shares = 100 * ss.tl.cluster_phenotypes(data, phenotype_key, cluster_key=cluster_key, table_key=table_key).T
     texts = written(shares.where(shares >= 0.5), ".0f")
     return draw_heatmap(shares, ax, cmap=SEQUENTIAL, limits=(0, 100), label="% of the row's cells", texts=texts)
@@ -91,7 +111,18 @@ def gates(
 ) -> list[Axes]:
     """Draw each gated marker's histogram, on a square-root axis, with a line at each specimen's threshold.
 
-    It takes and returns one axes for each marker.
+    Parameters
+    ----------
+    markers
+        The markers to show; by default all that the rules use.
+    key
+        The column that `ss.tl.gate` wrote.
+    ax
+        One axes for each marker.
+
+    Returns
+    -------
+    A list with the axes of each marker.
     """
     table = get_table(data, table_key)
     thresholds = ss.tl.gate_thresholds(table, key)

@@ -39,6 +39,10 @@ def distances(
 
     With two `groups`, these are the densities behind that test, corrected for the field's edge, with dashed lines at
     the means. Without, each type gets a box of its uncorrected distances: quartiles, and whiskers at 5% and 95%.
+
+    Returns
+    -------
+    The axes.
     """
     population = open_population(data, cluster_key, library_key, table_key)
     unit = population.unit(unit)
@@ -57,7 +61,14 @@ def enrichment(
 ) -> Axes:
     """Draw the z-scores of `ss.tl.neighborhood_enrichment`, which is run with its defaults if given the data.
 
-    They are those of all images pooled, or of `image_key`.
+    Parameters
+    ----------
+    image_key
+        The image whose scores to show; by default those of all images pooled.
+
+    Returns
+    -------
+    The axes. Grey squares are undefined.
     """
     # Not the public function, whose record would replace the graph that the user chose for the report.
     frame = data if isinstance(data, pd.DataFrame) else enrichment_frame(open_population(data, "phenotype", None, None))

@@ -42,6 +42,10 @@ def registration(
         The field and the cycle; by default the one with the worst status, and then the lowest score.
     window
         The part to show, as `(left, top, right, bottom)` in pixels; by default 320 pixels a side.
+
+    Returns
+    -------
+    The axes, which hold both pictures.
     """
     frame = worst_first(recorded_shifts(sdata))
     chosen = frame[
@@ -81,7 +85,12 @@ def registration(
 
 
 def shifts(sdata: SpatialData, *, ax: Axes | None = None) -> Axes:
-    """Show how far each cycle of each field was moved. Grey failed; a ring, or brackets, took the consensus."""
+    """Show how far each cycle of each field was moved. Grey failed; a ring, or brackets, took the consensus.
+
+    Returns
+    -------
+    The axes.
+    """
     frame = recorded_shifts(sdata)
     frame["length"] = np.hypot(frame["dy"], frame["dx"])
     frame["text"] = [
@@ -98,6 +107,11 @@ def shifts(sdata: SpatialData, *, ax: Axes | None = None) -> Axes:
         ax.scatter(*np.nonzero((table["status"] == "consensus").to_numpy())[::-1], 16, "white", edgecolors="black")
     set_title(ax, "Shifts: dy, dx in pixels" if ax.texts else "Shifts")
     return ax
+
+
+def is_registered(sdata: SpatialData) -> bool:
+    """Tell whether `register` has run."""
+    return any(get_notes(sdata, key).get("shifts") for key in keys_with_role(sdata, "image"))
 
 
 def recorded_shifts(sdata: SpatialData) -> pd.DataFrame:

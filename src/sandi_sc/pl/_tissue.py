@@ -56,6 +56,10 @@ def segmentation(
         The part to show, as `(left, top, right, bottom)` in pixels; by default 512 pixels a side, among the cells.
     cells_key
         As for `ss.im.quantify`.
+
+    Returns
+    -------
+    The axes, in the image's pixels.
     """
     image = get_image(sdata, image_keys(sdata, image_key)[0])
     region = find_cells(sdata, image, cells_key)
@@ -68,13 +72,11 @@ def segmentation(
     # Yellow stands out from markers, but not from grey nuclei.
     color = "#000000" if composite.is_light else "#ff2a55" if len(names) == 1 else "#ffe14d"
     ax = _tissue_axes(ax, box.shape, list(composite.legend))
-    show_box(ax, picture, box)
+    _show_box(ax, picture, box)
     if region in sdata.labels:
         labels = _read_labels(sdata, region, image, box, step)
-        # Enlarged first, so that the lines are thinner than a pixel of a small image.
-        zoom = max(1, 1100 // max(labels.shape))
-        edges = edges_of(labels.repeat(zoom, axis=0).repeat(zoom, axis=1))
-        show_box(ax, np.dstack([np.broadcast_to(to_rgba_array(color)[0, :3], (*edges.shape, 3)), edges]), box)
+        edges = edges_of(_enlarged(labels))
+        _show_box(ax, np.dstack([np.broadcast_to(to_rgba_array(color)[0, :3], (*edges.shape, 3)), edges]), box)
     elif region in sdata.shapes:
         shapes = get_shapes(sdata, region, image).cx[box.left : box.right, box.top : box.bottom]
         rings = shapely.get_rings(shapely.get_parts(shapes.to_numpy()))
@@ -110,6 +112,10 @@ def phenotypes(
         Any column of types, such as `"gate"`, `"cluster"` or `"compartment"`.
     window
         The part to show, as `(left, top, right, bottom)` in pixels; in a table made elsewhere, in its own unit.
+
+    Returns
+    -------
+    The axes, in the image's pixels or, without the image, in the table's unit.
     """
     population = open_population(data, cluster_key, library_key, table_key)
     key = next(iter(population.images)) if image_key is None else str(image_key)
@@ -129,7 +135,7 @@ def phenotypes(
         ax = _tissue_axes(ax, box.shape, list(legend))
         if region in data.labels and max(box.shape) <= _MOST_PIXELS:
             labels = read_window(get_labels(data, region, image), box)
-            show_box(ax, _filled(labels, instance_ids(table)[rows], paints), box)
+            _show_box(ax, _filled(labels, instance_ids(table)[rows], paints), box)
         else:
             _draw_dots(ax, pixel_positions(table)[rows, ::-1], paints, (box.left, box.top, box.right, box.bottom))
         add_scale_bar(ax, image.pixel_size or 1, "µm" if image.pixel_size else "px")
@@ -158,7 +164,7 @@ def checked_box(window: Window, image: Image) -> Box:
     return box
 
 
-def show_box(ax: Axes, picture: np.ndarray, box: Box) -> None:
+def _show_box(ax: Axes, picture: np.ndarray, box: Box) -> None:
     """Draw a picture of a box, on axes in the image's pixels."""
     ax.imshow(picture, extent=(box.left, box.right, box.bottom, box.top), interpolation="antialiased")
 
@@ -192,9 +198,14 @@ def _read_labels(sdata: SpatialData, region: str, image: Image, box: Box, step: 
     return read_window(labels, box, step, coarser_levels(sdata.labels[region]) if is_on_grid else ())
 
 
-def _filled(labels: np.ndarray, ids: np.ndarray, paints: np.ndarray) -> np.ndarray:
+def _enlarged(labels: np.ndarray) -> np.ndarray:
+    """Repeat the pixels of a small image, so that lines on it are thinner than they are."""
     zoom = max(1, 1100 // max(labels.shape))
-    rows = pd.Index(ids).get_indexer(labels.ravel()).reshape(labels.shape).repeat(zoom, axis=0).repeat(zoom, axis=1)
+    return labels.repeat(zoom, axis=0).repeat(zoom, axis=1)
+
+
+def _filled(labels: np.ndarray, ids: np.ndarray, paints: np.ndarray) -> np.ndarray:
+    rows = _enlarged(pd.Index(ids).get_indexer(labels.ravel()).reshape(labels.shape))
     picture = np.vstack([paints[:, :3], np.ones(3)]).astype(np.float32)[rows]
     # Touching cells of one type would merge into a blot.
     edges = edges_of(rows)

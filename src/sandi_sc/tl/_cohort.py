@@ -9,11 +9,11 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
-from sandi_sc._elements.cells import find_image, lies_on
-from sandi_sc._elements.grids import has_new_grid
-from sandi_sc._elements.images import Image, ImageKey, common_unit, get_image, get_images, image_keys
+from sandi_sc._elements.images import common_unit
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
-from sandi_sc._elements.places import instance_ids, rows_by_region
+from sandi_sc._elements.placements import Placement
+from sandi_sc._elements.placements import place_rows as place_rows
+from sandi_sc._elements.places import instance_ids
 from sandi_sc._elements.rows import marker_means, pixel_areas
 from sandi_sc._elements.table import is_ours, pixel_positions
 from sandi_sc._messages import listing, warn
@@ -21,15 +21,6 @@ from sandi_sc._phenotyping.cohort import Cohort, Slide
 
 # Cells this much larger or smaller than those of training are taken for another magnification.
 _SAME_SCALE = 1.5
-
-
-@dataclass(frozen=True, eq=False)
-class Placement:
-    """Some rows of a table, which are cells of the element `region` on `image`."""
-
-    image: Image
-    region: str
-    rows: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,35 +63,6 @@ class Located:
             if len(rows := own.rows[usable[own.rows]]):
                 slides.append(Slide(own.image.select(self.channels), rows, diameter))
         return Cohort(slides, self.centres, self.areas, self.means, batches)
-
-
-def place_rows(sdata: SpatialData, table: AnnData, image_key: ImageKey) -> list[Placement]:
-    """Find the image of each of a table's regions."""
-    regions, keys = rows_by_region(table), image_keys(sdata, image_key)
-    placements = []
-    if is_ours(table):
-        # Only images with cells are opened, so that an unrelated one cannot stand in the way.
-        for region, rows in regions.items():
-            if (key := table.obs["image"].iloc[rows[0]]) in keys:
-                placements.append(Placement(_unchanged_image(sdata, key), region, rows))
-            elif image_key is None:
-                raise KeyError(
-                    f"The table has cells of image {key!r}, which is not in this object. Run `ss.im.quantify`."
-                )
-    else:
-        images = get_images(sdata, image_key)
-        for region, rows in regions.items():
-            if image_key is None or any(lies_on(sdata, region, image) for image in images):
-                placements.append(Placement(find_image(sdata, region, images), region, rows))
-    if not placements:
-        raise ValueError(f"The table has no cells on {listing(keys)}. Run `ss.im.quantify`.")
-    return placements
-
-
-def _unchanged_image(sdata: SpatialData, key: str) -> Image:
-    if has_new_grid(sdata, image := get_image(sdata, key)):
-        raise ValueError(f"Image {key!r} has changed size since the table was made. Run `ss.im.quantify`.")
-    return image
 
 
 def locate(

@@ -52,7 +52,17 @@ class Phenotyper:
     def from_sdata(
         cls, data: SpatialData | AnnData, *, table_key: str | None = None, key: str = PHENOTYPE
     ) -> "Phenotyper":
-        """Take the model with which `embed` and `classify` made `obs[key]`."""
+        """Take the model with which `embed` and `classify` made `obs[key]`.
+
+        Parameters
+        ----------
+        key
+            The column of phenotypes, if `classify` was given another `key_added`.
+
+        Returns
+        -------
+        The phenotyper, which holds nothing of the images or the cells' names.
+        """
         table = get_table(data, table_key)
         if (classifying := record_of(table, f"obs/{key}")) is None:
             raise ValueError(
@@ -67,14 +77,24 @@ class Phenotyper:
         )
 
     def save(self, path: PathLike) -> None:
-        """Write one safetensors file, which holds numbers and names but no code and no pixels."""
+        """Write one safetensors file, which holds numbers and names but no code and no pixels.
+
+        Returns
+        -------
+        Nothing. A file at `path` is replaced once the new one is whole.
+        """
         parts: dict[str, Encoder | Classifier] = {"encoder": self.encoder, "classifier": self.classifier}
         arrays = {f"{part}/{name}": array for part, own in parts.items() for name, array in own.arrays.items()}
         save_weights(path, arrays, {part: own.settings for part, own in parts.items()}, kind=_KIND, version=FORMAT)
 
     @classmethod
     def load(cls, path: PathLike) -> "Phenotyper":
-        """Read a file written by `save`."""
+        """Read a file written by `save`.
+
+        Returns
+        -------
+        The phenotyper. A damaged file, or one of a newer format, is refused.
+        """
         arrays, settings = load_weights(path, kind=_KIND, version=FORMAT)
 
         def part(kind: type[Part], name: str) -> Part:
