@@ -1,5 +1,6 @@
 """The cells to embed, and running a function on those of each tile."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -41,6 +42,20 @@ class Cohort:
     def rows(self) -> np.ndarray:
         """The cells on any slide, in order."""
         return np.sort(np.concatenate([slide.rows for slide in self.slides]))
+
+    def beside(self, wanted: np.ndarray, most_pixels: int, reach: float, rng: np.random.Generator) -> np.ndarray:
+        """Give the cells of tiles that add up to `most_pixels`, drawn by how many `wanted` cells they hold, or all."""
+        is_wanted, members, areas = np.isin(np.arange(len(self.centres)), wanted), [], []
+        for slide in self.slides:
+            for rows, box in around(self.centres[slide.rows], reach * slide.diameter, slide.pixels.shape):
+                members.append(slide.rows[rows])
+                areas.append(math.prod(box.shape))
+        weights = np.array([is_wanted[rows].sum() for rows in members])
+        if np.dot(areas, weights > 0) <= most_pixels:
+            return self.rows
+        order = rng.choice(len(members), np.count_nonzero(weights), replace=False, p=weights / weights.sum())
+        taken = order[: np.searchsorted(np.cumsum(np.take(areas, order)), most_pixels) + 1]
+        return np.sort(np.concatenate([members[index] for index in taken]))
 
     def map(
         self, function: Callable[[int, np.ndarray], Callable[..., np.ndarray]], reach: float, description: str

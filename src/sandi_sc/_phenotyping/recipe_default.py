@@ -22,6 +22,8 @@ from sandi_sc._phenotyping.sampling import diverse_subset
 from sandi_sc._phenotyping.stained_cells import BATCH, TEXTURE_SPAN, StainCutter, StainedCells, mean_stains
 
 _TRAINING_CELLS = 3000
+# They come from at most this much of the images, which spares decoding a whole slide for them.
+_TRAINING_PIXELS = 2**25
 _BLOCKS = ("markers", "learnt", "colours", "texture")
 
 
@@ -44,6 +46,8 @@ def fit_and_encode(
     }
     cells = StainedCells(cohort, levels, stains, arrays)
     subset = training[diverse_subset(cells.markers[training], _TRAINING_CELLS, rng)]
+    if len(near := cohort.only(training).beside(subset, _TRAINING_PIXELS, TEXTURE_SPAN / 2, rng)) < len(training):
+        subset = near[diverse_subset(cells.markers[near], _TRAINING_CELLS, rng)]
     few = cohort.only(subset)
     cuts = few.map(lambda number, rows: cells.cutter(number, rows).flat, TEXTURE_SPAN / 2, "Cutting patches")
     patches, grey = StainCutter.unflatten(cuts)
@@ -51,9 +55,8 @@ def fit_and_encode(
     with seeded(rng, device), torch_threads(1):
         network, history = contrastive.train(patches, device, epochs or contrastive.EPOCHS)
     arrays |= {"palette": descriptors.fit_palette(patches, rng), **network_arrays(network)}
-    palette = torch.from_numpy(arrays["palette"]).to(device)
     parts = zip(*(np.array_split(own, len(own) // BATCH + 1) for own in (patches, grey)), strict=True)
-    learnt, colours, texture, _ = _describe(network, palette, parts)
+    learnt, colours, texture, _ = _describe(network, arrays["palette"], device, parts)
     arrays["learnt_centre"] = learnt.mean(axis=0)
     texture = np.column_stack([texture, cells.sizes[subset]])
     spread = texture.std(axis=0) + 0.01
@@ -93,21 +96,21 @@ def _encode_tile(
     centres: np.ndarray,
     pixels: np.ndarray,
 ) -> np.ndarray:
-    palette = torch.tensor(arrays["palette"], device=device)
-    learnt, colours, texture, sharpness = _describe(network, palette, cutter.batches(centres, pixels))
+    learnt, colours, texture, sharpness = _describe(network, arrays["palette"], device, cutter.batches(centres, pixels))
     blocks = (_directions(learnt, arrays["learnt_centre"]), colours, np.column_stack([texture, sizes]))
     projected = [project(block, arrays[name]) for block, name in zip(blocks, _BLOCKS[1:], strict=True)]
     return np.column_stack([*projected, sharpness])
 
 
-def _describe(network: nn.Module, palette: torch.Tensor, batches: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+def _describe(
+    network: nn.Module, palette: np.ndarray, device: torch.device, batches: Iterable[Sequence[np.ndarray]]
+) -> list[np.ndarray]:
     described = []
-    for batch in batches:
-        with turn_on(palette.device), torch.inference_mode():
-            colour, grey = (torch.from_numpy(patches).to(palette.device) for patches in batch)
-            learnt, colours = network(contrastive.central_views(colour)), descriptors.colour_shares(colour, palette)
-            parts = (learnt, colours, descriptors.texture(grey), descriptors.sharpness(grey))
-            described.append([part.cpu().numpy() for part in parts])
+    for colour, grey in batches:
+        with turn_on(device), torch.inference_mode():
+            learnt = network(contrastive.central_views(torch.from_numpy(colour)).to(device)).cpu().numpy()
+        sharpness = descriptors.sharpness(torch.from_numpy(grey)).numpy()
+        described.append([learnt, descriptors.colour_shares(colour, palette), descriptors.texture(grey), sharpness])
     return [np.concatenate(parts) for parts in zip(*described, strict=True)]
 
 

@@ -72,10 +72,15 @@ class StainCutter:
         grey_levels = Levels(self.levels.brightfield, (self.levels.ground @ weights)[None])
         grey = Cutter(plane[None], TEXTURE_SPAN * self.diameter, descriptors.TEXTURE_PATCH)
         contrast = weights.sum() if self.levels.brightfield else 1
+        # Arithmetic on whole lines runs on vectors, where on a few channels at a time it would not.
+        along_lines = Levels(self.levels.brightfield, np.tile(self.levels.ground, contrastive.PATCH))
         for start in range(0, len(centres), BATCH):
             rows = slice(start, start + BATCH)
+            patches = colour(centres[rows])
+            lines = along_lines.stain(patches.reshape(*patches.shape[:2], -1))
+            lines *= np.tile(self.gains[rows, None], contrastive.PATCH)
             # Hot pixels and debris would otherwise outweigh all else in a patch.
-            patches = (self.levels.stain(colour(centres[rows])) * self.gains[rows, None, None]).clip(-1, 20)
+            patches = lines.clip(-1, 20, out=lines).reshape(patches.shape)
             yield patches, (contrast * grey_levels.stain(grey(centres[rows]))[..., 0]).clip(-1, 20)
 
     def flat(self, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:

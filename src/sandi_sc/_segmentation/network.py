@@ -26,15 +26,17 @@ OFFSET_UNIT = 8.0
 
 def encode(planes: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Turn normalised planes `(1 to 3, y, x)` into the network's input `(7, y, x)`, blank where not `inside`."""
-    encoded = np.zeros((INPUT_PLANES, *inside.shape), np.float32)
     # The logarithm keeps dim cells visible beside bright ones.
     if len(planes) == BRIGHTFIELD:
         density = planes.mean(0)
-        encoded[0] = _compress(density)
-        encoded[2:4] = 2 * (planes[::2] - density) / (0.3 + np.maximum(density, 0))
+        red, blue = 2 * (planes[::2] - density) / (0.3 + np.maximum(density, 0))
+        signals = {0: _compress(density), 2: red, 3: blue}
     else:
-        encoded[: len(planes)] = _compress(planes)
-    encoded[:SIGNAL_PLANES] *= inside
+        signals = dict(enumerate(_compress(planes)))
+    # In memory the planes come last, as the network wants them.
+    encoded = np.zeros((*inside.shape, INPUT_PLANES), np.float32).transpose(2, 0, 1)
+    for index, signal in signals.items():
+        encoded[index] = signal * inside
     encoded[SIGNAL_PLANES + len(planes) - 1] = inside
     return encoded
 

@@ -72,11 +72,17 @@ def predict(network: UNet, planes: np.ndarray, inside: np.ndarray, block: int) -
         rows, columns = ((2 * np.arange(side) + 1) * block // (2 * WORKING_BLOCK) for side in size)
         inside = inside.take(rows, 0).take(columns, 1)
     weight = network.head.weight
-    encoded = torch.from_numpy(encode(planes, inside))[None]
+    encoded = _as_type(torch.from_numpy(encode(planes, inside)).permute(1, 2, 0), weight.dtype)
     with turn_on(weight.device), torch.inference_mode():
-        output, _ = network(encoded.to(weight.device, weight.dtype, memory_format=torch.channels_last))
-        blocks = output[0].permute(1, 2, 0).to("cpu", torch.float32).contiguous().numpy()
+        output, _ = network(encoded[None].permute(0, 3, 1, 2).to(weight.device))
+        blocks = _as_type(output[0].permute(1, 2, 0), torch.float32).numpy()
     return blocks.reshape(*blocks.shape[:2], OUTPUT_PLANES, 2, 2), inside
+
+
+def _as_type(values: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Give a contiguous copy on the CPU. NumPy asks for large pages, which fill five times faster than torch's."""
+    memory = np.empty((*values.shape[:-1], values.shape[-1] * dtype.itemsize), np.uint8)
+    return torch.from_numpy(memory).view(dtype).copy_(values)
 
 
 def estimate_diameters(network: UNet, fields: Sequence[Field]) -> list[float]:
