@@ -2,12 +2,9 @@
 
 from functools import cache
 
-import numpy as np
-import pandas as pd
 from spatialdata import SpatialData
 
 import sandi_sc as ss
-from sandi_sc._elements.steps import record_step
 
 NAMES = {
     "Tumour": "$x^$ <script>alert(1)</script>",
@@ -39,8 +36,5 @@ def _study():
     ss.tl.embed(sdata, epochs=1)
     ss.tl.set_references(sdata, truth.sample(frac=1, random_state=0).groupby(truth).head(6))
     ss.tl.classify(sdata)
-    # UMAP takes half a minute to compile, and the figures need only its fields.
-    clusters = pd.Categorical(np.where(table.X[:, 1] > np.median(table.X[:, 1]), "1", "2"))
-    parameters = {"use_rep": "X", "min_cluster_size": 15, "n_neighbors": 15}
-    record_step(table, "cluster", parameters, {"obs/cluster": clusters, "obsm/X_umap": table.X[:, 1:3].copy()})
+    ss.tl.cluster(sdata)
     return sdata

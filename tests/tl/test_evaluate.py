@@ -25,7 +25,9 @@ def test_no_image_teaches_its_own_cells(embedded):
     table.obs["local"] = table.obs["true_type"].astype(str) + table.obs["image"].astype(str)
     ss.tl.set_references(table, table.obs["local"][::6])
     ss.tl.classify(table)
-    assert ss.tl.evaluate(table, "local").accuracy == 0
+    scores = ss.tl.evaluate(table, "local")
+    assert scores.accuracy == 0
+    assert "held out together" in scores.method
 
 
 def test_a_single_image_is_held_out_in_strips(classified):

@@ -180,6 +180,12 @@ def test_copied_phenotypes_do_not_outlast_their_references():
     assert "'transfer.phenotype' were dropped" in str(caught[-1].message)
     assert {"phenotype", "area"} & set(sdata.tables["table"].obs) == {"area"}
 
+    with warnings.catch_warnings(action="ignore"):
+        ss.tl.classify(sdata, use_rep="X_markers")
+        ss.tl.transfer(sdata)
+        ss.tl.classify(sdata, use_rep="X_markers", max_novelty=0.2)
+    assert "phenotype" not in sdata.tables["table"].obs
+
 
 def test_integer_codes_are_counted_over_spots_not_averaged():
     sdata = simulated("spots", size=640)

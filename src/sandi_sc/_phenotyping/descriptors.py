@@ -42,9 +42,8 @@ def colour_shares(patches: np.ndarray, palette: np.ndarray) -> np.ndarray:
 
 def texture(patches: np.ndarray) -> np.ndarray:
     """Describe each ring of grey `(n, 40, 40)` patches: edge strength, roundness, elongation and contrast."""
-    energy, edges, cos, sin, radial, mean, square = _ring_moments(
-        np.ascontiguousarray(patches), _TEXTURE_RINGS, _BEARINGS
-    )
+    moments = _ring_moments(np.ascontiguousarray(patches), _TEXTURE_RINGS, _BEARINGS)
+    energy, edges, cos, sin, radial, mean, square = moments
     total = energy + 1e-5
     contrast = np.sqrt(np.maximum(square - mean**2, 0))
     return np.hstack([np.log(edges + 1e-3), radial / total, np.hypot(cos, sin) / total, np.log(contrast + 1e-2)])

@@ -11,6 +11,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import CellsKey, find_cells, get_labels, get_points
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.grids import note_grid, onto_grid
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.matching import PlacedCells, closest_only, rematch_references
@@ -109,6 +110,7 @@ def quantify(
     set_waiting(sdata, None)
     for image in images:
         note_grid(sdata, image)
+    drop_stale_copies(sdata)
 
 
 def _markers(

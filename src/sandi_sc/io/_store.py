@@ -77,11 +77,13 @@ def write(sdata: SpatialData, path: PathLike, *, overwrite: bool = False) -> Non
         _link_rasters(unchanged, target, scratch)
         _link_users_files(target, scratch)
         zarr.consolidate_metadata(scratch)
+        # Opening takes a moment for each element, so a kind of which none was written is left as it is.
+        reopened = (*(kind for kind in _RASTERS if {(kind, key) for key in content[kind]} - {*unchanged}), "points")
         # What cannot be opened must not replace what can.
-        read_zarr(scratch, selection=(*_RASTERS, "points"))
+        read_zarr(scratch, selection=reopened)
     with _without_chatter():
-        saved = read_zarr(target, selection=(*_RASTERS, "points"))
-        for kind in (*_RASTERS, "points"):
+        saved = read_zarr(target, selection=reopened)
+        for kind in reopened:
             for key in list(getattr(sdata, kind)):
                 getattr(sdata, kind)[key] = saved[key]
         sdata.path = target

@@ -11,12 +11,12 @@ import shapely
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.places import Places, geometries_of, matrix_between, places_of, spaces_of
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import get_table, storable
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, shape_areas
-from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import as_names, check_key_added
 
 OUTSIDE = "Outside"

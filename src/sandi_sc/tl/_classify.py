@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.references import REFERENCES
 from sandi_sc._elements.steps import check_writable, record_step
 from sandi_sc._elements.table import UNASSIGNED, get_table
@@ -74,6 +75,7 @@ def classify(
     if teaching is not embedded:
         calls = model.predict(embedded.features, embedded.images)
     record_phenotypes(table, model, embedded, calls, limits, doubtful, use_rep or EMBEDDING, key_added)
+    drop_stale_copies(data)
 
 
 def checked_limits(max_uncertainty: float | None, max_novelty: float | None) -> dict[str, float]:

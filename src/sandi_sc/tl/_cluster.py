@@ -8,6 +8,7 @@ from anndata import AnnData
 from scipy.sparse import issparse
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, included_cells, is_ours, obs_column
@@ -17,7 +18,6 @@ from sandi_sc._profiling.layout import lay_out, neighbour_graph
 from sandi_sc._profiling.rules import find_marker
 from sandi_sc._profiling.scaling import for_clustering, zscores
 from sandi_sc._segmentation.channels import nuclear_channels
-from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import cells_to_fit, named_cells
 
 _NOISE_NAME = "Noise"

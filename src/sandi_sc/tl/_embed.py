@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.images import ImageKey
 from sandi_sc._elements.notes import get_shared
 from sandi_sc._elements.steps import check_writable, record_step
@@ -86,7 +87,8 @@ def embed(
             )
         fitted = (encoder if isinstance(encoder, Phenotyper) else Phenotyper.load(encoder)).encoder
         fields = apply_encoder(sdata, table, fitted, batch_key, device, image_key, key_added)
-        return record_embedding(table, fitted, fields, {"batch_key": batch_key}, key_added)
+        record_embedding(table, fitted, fields, {"batch_key": batch_key}, key_added)
+        return drop_stale_copies(sdata)
     if epochs is not None:
         check_count("epochs", epochs)
     wanted = cell_mask(table, train_cells, "train_cells") & counted_cells(table)
@@ -111,6 +113,7 @@ def embed(
     fitted = replace(fitted, settings={**fitted.settings, "channels": list(located.channels), "diameter": scale})
     fields = _fields(table, cohort.rows, features, sharpness, key_added)
     record_embedding(table, fitted, fields, parameters | {"training_cells": len(training)}, key_added, history)
+    drop_stale_copies(sdata)
 
 
 def apply_encoder(

@@ -119,6 +119,12 @@ def evaluate(
         folds, unit = np.where(is_unseen, 0, -1), "image"
     calls = _named(validation.held_out_calls(problem, recipe, folds, scored), classes)
     method = f"{len(scored):,} cells, each called from the references outside its {unit}."
+    teaching_folds = pd.Series(folds[problem.rows]).groupby(problem.labels)
+    if lone := [classes[label] for label, own in teaching_folds if own.nunique() == 1 and own.iloc[0] >= 0]:
+        method += (
+            f" The references of {listing(lone)} lie together and are held out together, so these types score lower "
+            "here than the phenotypes do; label some elsewhere."
+        )
     return _scored(method, truth[embedded.rows[scored]], calls, None, curve)
 
 
@@ -201,7 +207,7 @@ def _scored(
     true, called = np.split(codes, 2)
     present = np.unique(true)
     *columns, mass = precision_recall_fscore_support(
-        true, called, labels=present, sample_weight=weights, zero_division=0
+        true, called, labels=present, average=None, sample_weight=weights, zero_division=0
     )
     per_class = pd.DataFrame(dict(zip(("precision", "recall", "f1"), columns, strict=True)), names[present])
     per_class["support"] = np.bincount(true)[present]

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.references import PERSON, get_references, put_references
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step
@@ -17,7 +18,6 @@ from sandi_sc._profiling.gates import Gated, gate_cells
 from sandi_sc._profiling.rule_sheets import Rules, read_rules
 from sandi_sc._profiling.rules import IMMUNE_RULES, Rule, find_marker, immune_rules, parse_rules, spell
 from sandi_sc._profiling.thresholds import cut_at, find_cuts
-from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import cells_to_fit, named_cells
 
 OTHER = "Other"

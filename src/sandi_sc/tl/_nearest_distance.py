@@ -6,11 +6,11 @@ import numpy as np
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.steps import check_writable, record_step, steps
 from sandi_sc._messages import listing, warn
 from sandi_sc._spatial.distances import nearest_distances
-from sandi_sc.tl._copies import drop_stale_copies
 from sandi_sc.tl._population import Population, Types, as_names, check_key_added, check_length, open_population
 
 _STEP = "nearest_distance."

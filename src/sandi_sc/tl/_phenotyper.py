@@ -8,6 +8,7 @@ import numpy as np
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.images import ImageKey
 from sandi_sc._elements.notes import get_shared
 from sandi_sc._elements.steps import check_writable, discard_step
@@ -132,3 +133,4 @@ class Phenotyper:
         calls = self.classifier.predict(embedded.features, embedded.images)
         doubtful = np.zeros(table.n_obs, bool)
         record_phenotypes(table, self.classifier, embedded, calls, limits, doubtful, use_rep, key_added)
+        drop_stale_copies(sdata)

@@ -6,10 +6,10 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.references import PERSON, as_list, get_references, put_references
 from sandi_sc._elements.table import UNASSIGNED, get_table, rows_of
 from sandi_sc._messages import listing, warn
-from sandi_sc.tl._copies import drop_stale_copies
 
 
 def set_references(

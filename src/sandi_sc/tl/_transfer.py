@@ -12,6 +12,7 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import labels_at
 from sandi_sc._elements.colors import colors_of
+from sandi_sc._elements.copies import drop_stale_copies, origin_of
 from sandi_sc._elements.notes import get_notes
 from sandi_sc._elements.places import (
     Places,
@@ -26,7 +27,6 @@ from sandi_sc._elements.steps import check_writable, discard_step, record_step, 
 from sandi_sc._elements.table import UNASSIGNED, counted_cells, get_table, storable
 from sandi_sc._messages import check_choice, inform, listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, is_aligned, pair_cells
-from sandi_sc.tl._copies import drop_stale_copies, origin_of
 from sandi_sc.tl._population import as_names, check_length, type_column, unassigned_for_gaps
 
 _CELLS_IN_A_SPOT = 2
