@@ -27,7 +27,7 @@ jobs:
           - { python: "3.11", target: test }
           - { python: "3.13", target: test }
           - { python: "3.13", target: tutorials }
-          - { python: "3.13", target: lint }
+          - { python: "3.11", target: lint }
           - { python: "3.11", target: docs }
           - { python: "3.11", target: package }
     env:
