@@ -37,7 +37,7 @@ def training_patches(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
         scale = np.full(3, 255, np.float32)
     else:
         scale = np.percentile(patches[:: len(patches) // 2000 + 1, ::2, ::2], 99.9, axis=(0, 1, 2)).astype(np.float32)
-        scale[scale <= 0] = max(scale.max(), 1)
+        scale[scale <= 0] = max(float(scale.max()), 1)
     patches /= scale
     return patches.clip(0, 1, out=patches), scale
 
