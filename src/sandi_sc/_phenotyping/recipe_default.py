@@ -19,9 +19,11 @@ from sandi_sc._phenotyping.encoder import Encoder, network_arrays, without_seed
 from sandi_sc._phenotyping.levels import contrast, positive_level, slide_levels
 from sandi_sc._phenotyping.projection import fit_projection, project
 from sandi_sc._phenotyping.sampling import diverse_subset
-from sandi_sc._phenotyping.stained_cells import BATCH, TEXTURE_SPAN, StainCutter, StainedCells, mean_stains
+from sandi_sc._phenotyping.stained_cells import TEXTURE_SPAN, StainCutter, StainedCells, batch_size, mean_stains
 
 _TRAINING_CELLS = 3000
+# Cells times channels: their patches are held in memory.
+_TRAINING_PLANES = 240_000
 # They come from at most this much of the images, which spares decoding a whole slide for them.
 _TRAINING_PIXELS = 2**25
 _BLOCKS = ("markers", "learnt", "colours", "texture")
@@ -45,29 +47,43 @@ def fit_and_encode(
         for name, measure in {"level": positive_level, "contrast": contrast}.items()
     }
     cells = StainedCells(cohort, levels, stains, arrays)
-    subset = training[diverse_subset(cells.markers[training], _TRAINING_CELLS, rng)]
-    if len(near := cohort.only(training).beside(subset, _TRAINING_PIXELS, TEXTURE_SPAN / 2, rng)) < len(training):
-        subset = near[diverse_subset(cells.markers[near], _TRAINING_CELLS, rng)]
-    few = cohort.only(subset)
-    cuts = few.map(lambda number, rows: cells.cutter(number, rows).flat, TEXTURE_SPAN / 2, "Cutting patches")
-    patches, grey = StainCutter.unflatten(cuts)
+    learnt, history = _learn(cells, _training_cells(cells, training, rng), rng, device, epochs or contrastive.EPOCHS)
+    blocks = [learnt[name].shape[1] for name in _BLOCKS]
+    encoder = Encoder({"recipe": "default", "brightfield": brightfield, "blocks": blocks}, arrays | learnt)
+    return encoder, history, *_encode(encoder, cells, device)
+
+
+def _training_cells(cells: StainedCells, allowed: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    count = min(_TRAINING_CELLS, _TRAINING_PLANES // cells.markers.shape[1])
+    subset = allowed[diverse_subset(cells.markers[allowed], count, rng)]
+    near = cells.cohort.only(allowed).beside(subset, _TRAINING_PIXELS, TEXTURE_SPAN / 2, rng)
+    return subset if len(near) == len(allowed) else near[diverse_subset(cells.markers[near], count, rng)]
+
+
+def _learn(
+    cells: StainedCells, subset: np.ndarray, rng: np.random.Generator, device: torch.device, epochs: int
+) -> tuple[dict[str, np.ndarray], dict[str, list[float]]]:
+    """Fit the network, the palette and each block's projection."""
+    few, n_channels = cells.cohort.only(subset), cells.markers.shape[1]
+    patches, grey = StainCutter.unflatten(
+        few.map(lambda number, rows: cells.cutter(number, rows).flat, TEXTURE_SPAN / 2, "Cutting patches")
+    )
     # Steps this small gain little from a second thread, and stall whenever another program holds its core.
     with seeded(rng, device), torch_threads(1):
-        network, history = contrastive.train(patches, device, epochs or contrastive.EPOCHS)
-    arrays |= {"palette": descriptors.fit_palette(patches, rng), **network_arrays(network)}
-    parts = zip(*(np.array_split(own, len(own) // BATCH + 1) for own in (patches, grey)), strict=True)
+        network, history = contrastive.train(patches, device, epochs)
+    arrays = {"palette": descriptors.fit_palette(patches, rng), **network_arrays(network)}
+    n_batches = len(subset) // batch_size(n_channels) + 1
+    parts = zip(np.array_split(patches, n_batches), np.array_split(grey, n_batches), strict=True)
     learnt, colours, texture, _ = _describe(network, arrays["palette"], device, parts)
     arrays["learnt_centre"] = learnt.mean(axis=0)
     texture = np.column_stack([texture, cells.sizes[subset]])
     spread = texture.std(axis=0) + 0.01
     # Many markers say more than three colours, which matters where there are no references to weigh the blocks by.
-    arrays["markers"] = fit_projection(cells.markers[subset], 0.3, spread=max(1, stains.shape[1] / 3))
+    arrays["markers"] = fit_projection(cells.markers[subset], 0.3, spread=max(1, n_channels / 3))
     arrays["learnt"] = fit_projection(_directions(learnt, arrays["learnt_centre"]), 0, 32)
     arrays["colours"] = fit_projection(colours, 0.6, 32)
     arrays["texture"] = fit_projection(texture / spread, 0, 16) / np.append(spread, 1)[:, None].astype(np.float32)
-    blocks = [arrays[name].shape[1] for name in _BLOCKS]
-    encoder = Encoder({"recipe": "default", "brightfield": brightfield, "blocks": blocks}, arrays)
-    return encoder, history, *_encode(encoder, cells, device)
+    return arrays, history
 
 
 def encode(encoder: Encoder, cohort: Cohort, device: torch.device) -> tuple[np.ndarray, np.ndarray]:

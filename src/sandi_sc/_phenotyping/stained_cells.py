@@ -10,10 +10,14 @@ from sandi_sc._phenotyping.cohort import Cohort
 from sandi_sc._phenotyping.levels import Levels, batch_gains, exposure_gain
 from sandi_sc._phenotyping.patches import Cutter
 
-BATCH = 128
 # The sides of the two patches, in cell diameters.
 TEXTURE_SPAN = descriptors.TEXTURE_PATCH / descriptors.TEXTURE_RESOLUTION
 _PATCH_SPAN = contrastive.PATCH / contrastive.RESOLUTION
+
+
+def batch_size(n_channels: int) -> int:
+    """Choose how many cells to describe at a time."""
+    return min(128, 12_800 // n_channels)
 
 
 def mean_stains(cohort: Cohort, levels: list[Levels]) -> np.ndarray:
@@ -74,8 +78,9 @@ class StainCutter:
         contrast = weights.sum() if self.levels.brightfield else 1
         # Arithmetic on whole lines runs on vectors, where on a few channels at a time it would not.
         along_lines = Levels(self.levels.brightfield, np.tile(self.levels.ground, contrastive.PATCH))
-        for start in range(0, len(centres), BATCH):
-            rows = slice(start, start + BATCH)
+        count = batch_size(len(pixels))
+        for start in range(0, len(centres), count):
+            rows = slice(start, start + count)
             patches = colour(centres[rows])
             lines = along_lines.stain(patches.reshape(*patches.shape[:2], -1))
             lines *= np.tile(self.gains[rows, None], contrastive.PATCH)
@@ -92,5 +97,5 @@ class StainCutter:
     def unflatten(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Turn the rows of `flat` into colour and grey patches."""
         grey, colour = np.split(cuts, [descriptors.TEXTURE_PATCH**2], axis=1)
-        side = descriptors.TEXTURE_PATCH
-        return colour.reshape(len(cuts), contrastive.PATCH, contrastive.PATCH, -1).copy(), grey.reshape(-1, side, side)
+        side, wide = contrastive.PATCH, descriptors.TEXTURE_PATCH
+        return colour.reshape(len(cuts), side, side, -1).copy(), grey.reshape(-1, wide, wide).copy()

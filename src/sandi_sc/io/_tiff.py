@@ -22,8 +22,11 @@ from sandi_sc._tiles import TILE_SIZE, Box
 MOST_CHUNKS = 2_000_000
 
 
-def series_pixels(series: Any) -> da.Array:
-    """Give a series, or a level of one, as `(page, sample, y, x)`."""
+def series_pixels(series: Any, leading: tuple[int, ...] = ()) -> da.Array:
+    """Give a series, or a level of one, as `(page, sample, y, x)`, or with other `leading` axes before y and x.
+
+    Pages of several samples keep those as the last leading axis. Reshaping afterwards would double the dask graph.
+    """
     key = series.keyframe
     if key.imagedepth > 1:
         raise ValueError("its pages are volumes; save it with one plane a page")
@@ -46,18 +49,19 @@ def series_pixels(series: Any) -> da.Array:
             raise ValueError("some of its planes are missing; is it incomplete, or one of several files?")
         readers = [_Segmented.of(page) for page in pages]
     name = f"tiff-{uuid.uuid4().hex}"
-    shape = (n_pages, separate * interleaved, height, width)
-    chunks = da.core.normalize_chunks((1, interleaved, *step), shape)
-    graph = {}
-    for page, plane, row, column in product(*(range(len(sizes)) for sizes in chunks)):
-        box = Box(row * step[0], column * step[1], (row + 1) * step[0], (column + 1) * step[1]).clipped(shape)
-        graph[name, page, plane, row, column] = (partial(_chunk, readers[page], plane, box),)
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * 4, key.dtype))
+    shape = (*(leading or (n_pages, separate * interleaved)), height, width)
+    chunks = da.core.normalize_chunks((*[1] * (len(shape) - 3), interleaved, *step), shape)
+    corners = product(range(0, height, step[0]), range(0, width, step[1]))
+    boxes = [Box(top, left, top + step[0], left + step[1]).clipped(shape) for top, left in corners]
+    parts = product(readers, range(separate), boxes)
+    keys = product([name], *(range(len(sizes)) for sizes in chunks))
+    graph = {own: (partial(_chunk, len(shape), *part),) for own, part in zip(keys, parts, strict=True)}
+    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(shape), key.dtype))
 
 
-def _chunk(reader: Callable[..., np.ndarray], plane: int, box: Box) -> np.ndarray:
+def _chunk(ndim: int, reader: Callable[..., np.ndarray], plane: int, box: Box) -> np.ndarray:
     pixels = np.moveaxis(reader(plane, box), -1, 0)
-    return np.array(pixels[None], dtype=pixels.dtype.newbyteorder("="), order="C", copy=None, subok=False)
+    return np.array(pixels, dtype=pixels.dtype.newbyteorder("="), order="C", copy=None, subok=False, ndmin=ndim)
 
 
 def _segment_shape(page: Any) -> tuple[int, int]:

@@ -90,16 +90,19 @@ def _has_channels_last(series: Any) -> bool:
 
 
 def _stack(series: Any) -> tuple[da.Array, str]:
-    """Give a series with its pages along their own axes, then the samples `S`, y and x; and the axes before y."""
-    pages = series_pixels(series)
+    """Give a series with its pages along their own axes, then any samples `S`, y and x; and the axes before y."""
+    key = series.keyframe
+    samples = key.shaped[0] * key.shaped[-1]
     outer = [(axis, size) for axis, size in zip(series.axes, series.shape, strict=True) if size > 1]
-    while math.prod(size for _, size in outer) > len(pages):
+    while math.prod(size for _, size in outer) > math.prod(series.shape) // key.size:
         outer.pop()
+    if samples > 1 or not outer:
+        outer.append(("S", samples))
     axes = "".join(axis for axis, _ in outer)
     # ImageJ calls the planes of any stack slices until told that they are channels.
-    if axes == "Z" and series.kind == "imagej" and pages.shape[1] == 1 and _are_markers(series):
+    if axes == "Z" and series.kind == "imagej" and _are_markers(series):
         axes = "C"
-    return pages.reshape(*(size for _, size in outer), *pages.shape[1:]), axes + "S"
+    return series_pixels(series, tuple(size for _, size in outer)), axes
 
 
 def _are_markers(series: Any) -> bool:
