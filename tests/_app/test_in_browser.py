@@ -10,6 +10,7 @@ from browsing import add_type, press, running_app, shown_cell, type_names
 from playwright.sync_api import expect
 
 import sandi_sc as ss
+from sandi_sc.io._store import read_as_saved
 
 MARKUP = "<img src=x onerror=alert(1)> & NK/T"
 PICTURE = "document.querySelector('.frame canvas').toDataURL()"
@@ -68,7 +69,7 @@ def test_from_raw_cycles_to_saved_phenotypes(page, tmp_path):
         expect(page.get_by_role("status")).to_contain_text("Saved")
 
     out = tmp_path / "raw_results"
-    saved = ss.io.read(out / "data.zarr")
+    saved = read_as_saved(out / "data.zarr")
     assert own_labels(saved) == given
     assert MARKUP in saved["sandi"].var_names
     assert set(pd.read_csv(out / "cells.csv")["phenotype"]) == {"Tumour", MARKUP, "background"}
@@ -124,7 +125,7 @@ def test_a_killed_app_loses_no_label(page, store):
         page.keyboard.press("1")
         expect(page.get_by_role("alert").first).to_contain_text("The app has stopped")
         expect(page.locator(".total")).to_have_text(str(len(given)))
-    assert "reference_label" not in ss.io.read(store)["sandi"].obs
+    assert "reference_label" not in read_as_saved(store)["sandi"].obs
 
     with running_app(store) as (process, address):
         page.goto(address)
@@ -133,7 +134,7 @@ def test_a_killed_app_loses_no_label(page, store):
         expect(page.locator(".total")).to_have_text(str(len(given)))
         process.send_signal(signal.SIGINT)
         assert process.wait() == 0
-    saved = ss.io.read(store)
+    saved = read_as_saved(store)
     assert own_labels(saved) == given
     assert set(saved["sandi"].obs["phenotype"]) == set(given.values())
 

@@ -10,10 +10,11 @@ from spatialdata.models import TableModel
 import sandi_sc as ss
 from sandi_sc._app.calls import answer
 from sandi_sc._app.labelling import Labelling
+from sandi_sc.io._store import read_as_saved
 
 
 def sitting_at(store, *types):
-    sitting = Labelling(ss.io.read(store))
+    sitting = Labelling(read_as_saved(store))
     for name in types:
         sitting.add_type(name)
     return sitting
@@ -35,7 +36,7 @@ def test_a_line_cut_short_spoils_no_other(store):
 
 
 def test_the_journal_does_not_undo_later_code(store):
-    sdata = ss.io.read(store)
+    sdata = read_as_saved(store)
     sitting, cell = Labelling(sdata), sdata["sandi"].obs_names[0]
     sitting.label(cell, "background")
     with sitting.paused():
@@ -45,7 +46,7 @@ def test_the_journal_does_not_undo_later_code(store):
 
 
 def test_saving_over_a_colleague_loses_none_of_their_labels(store):
-    objects = [ss.io.read(store), ss.io.read(store)]
+    objects = [read_as_saved(store), ss.io.read(store)]
     cells = objects[0]["sandi"].obs_names[:2]
     for sdata, sitting, cell in zip(objects, list(map(Labelling, objects)), cells, strict=True):
         sitting.label(cell, "background")
@@ -55,7 +56,7 @@ def test_saving_over_a_colleague_loses_none_of_their_labels(store):
 
 
 def test_a_label_never_goes_to_another_cell_of_the_same_name(store):
-    sdata = ss.io.read(store)
+    sdata = read_as_saved(store)
     sitting_at(store).label(sdata["sandi"].obs_names[0], "background")
     sdata["sandi"].obsm["spatial_px"] += 5
     fit = Labelling(sdata).refit()
@@ -79,7 +80,7 @@ def test_a_label_that_cannot_be_written_is_not_counted(store):
 
 
 def test_merging_and_undoing_keep_who_gave_each_reference(store):
-    sdata = ss.io.read(store)
+    sdata = read_as_saved(store)
     ss.tl.gate(sdata, {"B": "CD20+", "T": "CD3+"}, as_references=True)
     columns = ["reference_label", "reference_source"]
     before, sitting = sdata["sandi"].obs[columns].astype(object), Labelling(sdata)
@@ -143,7 +144,7 @@ def test_a_table_made_elsewhere(tmp_path, monkeypatch):
 
 
 def test_a_view_of_a_replaced_table_takes_no_label(store):
-    sdata = ss.io.read(store)
+    sdata = read_as_saved(store)
     sitting = Labelling(sdata)
     sdata["sandi"] = sdata["sandi"][1:].copy()
     with pytest.raises(ValueError, match="Run `ss.annotate` again"):

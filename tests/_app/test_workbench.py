@@ -12,7 +12,7 @@ from sandi_sc._app.tasks import Cancelled, Task
 from sandi_sc._app.workbench import Workbench
 from sandi_sc._elements.journal import Journal, Reference
 from sandi_sc._messages import progress
-from sandi_sc.io._store import is_store
+from sandi_sc.io._store import is_store, read_as_saved
 
 
 def finished(workbench):
@@ -57,7 +57,9 @@ def test_reopening_resumes_and_a_new_run_keeps_unsaved_labels(workbench):
     assert again.configure({"pixel_size": 0.3})["project"]["isOutdated"]
     again.run("quantify")
     assert finished(again)["outcome"] == "done"
-    assert ss.io.read(project["exports"]["store"])["sandi"].obs["reference_label"].dropna().to_dict() == {cell: "Treg"}
+    assert read_as_saved(project["exports"]["store"])["sandi"].obs["reference_label"].dropna().to_dict() == {
+        cell: "Treg"
+    }
 
 
 def test_a_cancelled_run_keeps_its_saved_steps(workbench, monkeypatch):
@@ -213,3 +215,15 @@ def test_a_failure_is_put_in_words():
     task = Task("run", lambda _: open("/no/such/sheet.csv").read(), lambda: None)  # noqa: SIM115
     task.wait()
     assert task.describe()["message"] == "No such file or directory: /no/such/sheet.csv"
+
+
+def test_reading_a_store_after_a_crash_gives_the_unsaved_labels(store):
+    sdata = ss.io.read(store)
+    cell = sdata["sandi"].obs_names[5]
+    Journal(sdata).record({cell: Reference("Treg")}, ["Treg"])
+    with pytest.warns(ss.SandiWarning, match="lacks 1 of the label edits"):
+        sdata = ss.io.read(store)
+    assert sdata["sandi"].obs["reference_label"].dropna().to_dict() == {cell: "Treg"}
+    ss.tl.set_references(sdata, {cell: "B"})
+    ss.io.write(sdata, store)
+    assert ss.io.read(store)["sandi"].obs["reference_label"].dropna().to_dict() == {cell: "B"}

@@ -21,7 +21,7 @@ from sandi_sc._pipeline.run import Listener, has_outdated_steps, run
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, read, resolved, steps
 from sandi_sc._profiling.rules import immune_rules
 from sandi_sc._swap import recover_folder
-from sandi_sc.io._store import is_store
+from sandi_sc.io._store import is_store, read_as_saved
 
 _STORE = "data.zarr"
 
@@ -50,7 +50,7 @@ class Project:
     def load(self) -> None:
         """Open the results, if there are any."""
         recover_folder(self.outputs.store)
-        self.sdata = ss.io.read(self.outputs.store) if is_store(self.outputs.store) else None
+        self.sdata = read_as_saved(self.outputs.store) if is_store(self.outputs.store) else None
         self._saved = Saved.of(self.sdata)
 
     def results(self) -> SpatialData:

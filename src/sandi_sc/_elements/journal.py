@@ -142,6 +142,16 @@ class Journal:
             warn(f"{lost:,} labels in {self.path} are of cells that this table does not have. They stay in that file.")
 
 
+def restore_labels(sdata: SpatialData) -> None:
+    """Bring into every table the labels that the store's journal has and the table lacks, and say so."""
+    for key in list(sdata.tables):
+        if count := (journal := Journal(sdata, key)).restore():
+            warn(
+                f"The store lacks {count:,} of the label edits in {journal.path}; they were added to this object. Any "
+                "phenotypes that date from before them are dropped: run `ss.tl.classify`, and save."
+            )
+
+
 @contextmanager
 def refitting() -> Iterator[None]:
     """Say nothing of phenotypes that are dropped only to be made again."""

@@ -19,6 +19,7 @@ from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_markers, read, resolved, steps
 from sandi_sc._swap import recover_folder
+from sandi_sc.io._store import read_as_saved
 
 # Told a step's name and "started", "done", "reused" or "skipped: <reason>".
 Listener = Callable[[str, str], None]
@@ -124,7 +125,7 @@ def _write_exports(sdata: SpatialData, options: Options, outputs: Outputs, tell:
 def _earlier_run(outputs: Outputs) -> SpatialData | None:
     recover_folder(outputs.store)
     taken = [path for path in (outputs.store, outputs.report, *outputs.sheets.values()) if path.exists()]
-    earlier = ss.io.read(outputs.store) if (outputs.store / "zarr.json").exists() else None
+    earlier = read_as_saved(outputs.store) if (outputs.store / "zarr.json").exists() else None
     if taken and (earlier is None or get_shared(earlier, STATE) is None):
         raise FileExistsError(
             f"{outputs.store.parent} holds {listing(path.name for path in taken)}, which no earlier run made. Choose "

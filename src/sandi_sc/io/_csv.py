@@ -39,11 +39,8 @@ def write_frame(frame: pd.DataFrame, path: PathLike) -> None:
 def inert(frame: pd.DataFrame) -> pd.DataFrame:
     """Mark as text whatever a spreadsheet would take for a formula."""
     frame = frame.set_axis([_as_text(name) for name in unique_names(frame.columns)], axis=1)
-    texts = {
-        name: frame[name].astype(object).map(_as_text)
-        for name in frame
-        if not pd.api.types.is_numeric_dtype(frame[name])
-    }
+    # A categorical column maps only its categories.
+    texts = {name: own.map(_as_text) for name, own in frame.items() if not pd.api.types.is_numeric_dtype(own)}
     return pd.DataFrame({**dict(frame.items()), **texts})
 
 

@@ -54,7 +54,7 @@ def add_references(
     earlier = earlier[~pd.MultiIndex.from_frame(earlier[places]).isin(pd.MultiIndex.from_frame(dots[places]))]
     if (table := own_table(sdata)) is None:
         set_waiting(sdata, pd.concat([earlier, dots], ignore_index=True))
-        inform(f"{len(dots):,} references will be matched to their cells by `ss.im.quantify`.")
+        inform(f"{len(dots):,} references will be matched to their cells by `quantify`.")
         return
     measured = table.obs.groupby("image", observed=True).indices
     for key, own in dots.groupby("image"):

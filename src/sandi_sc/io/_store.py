@@ -16,6 +16,7 @@ from spatialdata import SpatialData, read_zarr
 from spatialdata.transformations import get_transformation
 from xarray import DataArray, DataTree
 
+from sandi_sc._elements.journal import restore_labels
 from sandi_sc._elements.notes import KEY, get_shared
 from sandi_sc._elements.rows import relink
 from sandi_sc._files import PathLike
@@ -32,7 +33,19 @@ Content = dict[str, dict[str, Any]]
 
 
 def read(path: PathLike) -> SpatialData:
-    """Open a store, as `spatialdata.read_zarr` does, first undoing a save that was killed where that is needed."""
+    """Open a store, as `spatialdata.read_zarr` does, first undoing a save that was killed where that is needed.
+
+    Returns
+    -------
+    The object. Labels that were given in the app after the last save are taken from its journal, with a warning.
+    """
+    sdata = read_as_saved(path)
+    restore_labels(sdata)
+    return sdata
+
+
+def read_as_saved(path: PathLike) -> SpatialData:
+    """Open a store without the labels that only its journal has."""
     store = Path(path).expanduser().resolve()
     recover_folder(store)
     if not is_store(store):

@@ -12,7 +12,6 @@ from spatialdata import SpatialData
 from sandi_sc._elements.images import common_unit
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
 from sandi_sc._elements.placements import Placement
-from sandi_sc._elements.placements import place_rows as place_rows
 from sandi_sc._elements.places import instance_ids
 from sandi_sc._elements.rows import marker_means, pixel_areas
 from sandi_sc._elements.table import is_ours, pixel_positions

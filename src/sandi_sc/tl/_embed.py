@@ -12,6 +12,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.images import ImageKey
 from sandi_sc._elements.notes import get_shared
+from sandi_sc._elements.placements import Placement, place_rows
 from sandi_sc._elements.steps import check_writable, record_step
 from sandi_sc._elements.table import Cells, cell_mask, counted_cells, get_table, obs_column
 from sandi_sc._files import PathLike
@@ -19,7 +20,7 @@ from sandi_sc._messages import check_choice, check_count
 from sandi_sc._nn.device import resolve_device
 from sandi_sc._phenotyping import paper, recipe_default, recipe_paper
 from sandi_sc._phenotyping.encoder import Encoder
-from sandi_sc.tl._cohort import Located, Placement, locate, place_rows
+from sandi_sc.tl._cohort import Located, locate
 from sandi_sc.tl._fitted import EMBEDDING, record_of, step_name, stored
 
 if TYPE_CHECKING:
