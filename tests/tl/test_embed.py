@@ -38,6 +38,25 @@ def test_a_seed_gives_one_result_and_leaves_global_state(field, recipe, n_channe
     assert torch.equal(torch_state, torch.get_rng_state())
 
 
+def test_pixels_are_measured_again_only_if_they_or_the_table_have_changed(field, monkeypatch):
+    def embedding(sdata):
+        ss.tl.embed(sdata, epochs=1)
+        return sdata["sandi"].obsm["X_sandi"]
+
+    pixels, labels = field[0][:3], field[1]
+    scaled, repainted, moved = (measured(own, labels) for own in (pixels, pixels // 2, pixels))
+    scaled["sandi"].X = np.log1p(scaled["sandi"].X)
+    (image,), (mask,) = scaled.images, scaled.labels
+    repainted[image], moved[mask] = scaled[image], by_hand(pixels, np.roll(labels, 1, 0))[mask]
+    with monkeypatch.context() as patch:
+        patch.delattr("sandi_sc.tl._cohort.measure")
+        expected = embedding(measured(pixels, labels))
+    np.testing.assert_array_equal(embedding(scaled), expected)
+    np.testing.assert_array_equal(embedding(repainted), expected)
+    with pytest.raises(ValueError, match="have changed since the table was made"):
+        embedding(moved)
+
+
 def test_the_papers_recipe_learns_from_brightfield_points():
     sdata = ss.datasets.tissue(1, size=448, modality="ihc", pixel_size=0.44, masks=False)
     ss.im.quantify(sdata)

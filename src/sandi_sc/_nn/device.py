@@ -27,12 +27,18 @@ def resolve_device(device: str = "auto") -> torch.device:
 
 
 def gather_side_by_side(jobs: Sequence[Sequence[Job[T]]], description: str) -> list[list[T]]:
-    """Do as `gather_each`, sharing torch's threads among the jobs; each would otherwise ask for every core."""
+    """Do as `gather_each`, with jobs that use torch."""
+    with side_by_side(jobs) as shared:
+        return gather_each(shared, description)
+
+
+@contextmanager
+def side_by_side(jobs: Sequence[Sequence[Job[T]]]) -> Iterator[list[list[Job[T]]]]:
+    """Give the jobs, to be run in the block, with a share of torch's threads; each would otherwise take every core."""
     count = max(1, torch.get_num_threads() // max(sum(map(len, jobs)), 1))
     # Each thread has its own count, and a new one starts with the last that was set anywhere.
     with torch_threads(count):
-        shared = [[replace(job, function=partial(_with_threads, count, job.function)) for job in own] for own in jobs]
-        return gather_each(shared, description)
+        yield [[replace(job, function=partial(_with_threads, count, job.function)) for job in own] for own in jobs]
 
 
 def _with_threads(count: int, function: Callable[..., T], *pixels: Any) -> T:

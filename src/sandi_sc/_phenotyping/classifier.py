@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from sandi_sc._phenotyping.logistic import fit_logistic, softmax
-from sandi_sc._phenotyping.projection import project
+from sandi_sc._phenotyping.projection import in_parts, project
 
 Arrays = dict[str, np.ndarray]
 
@@ -80,7 +80,8 @@ def predict(model: Arrays, features: np.ndarray, image_numbers: np.ndarray) -> t
     for _ in range(_ROUNDS + 1):
         shifts = images.shifts(images.counts(scores.argmax(axis=1), scores.shape[1]), model["means"])
         scores = unshifted - (shifts @ model["weights"][:-1])[image_numbers]
-    features -= shifts[image_numbers]
+    for rows in in_parts(len(features)):
+        features[rows] -= shifts[image_numbers[rows]]
     return softmax(scores), features
 
 
@@ -89,7 +90,8 @@ def prepared(model: Arrays, features: np.ndarray) -> np.ndarray:
     if "scale" in model:
         return features * model["scale"]
     centred = features - model["centre"]
-    return centred / (np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12)
+    centred /= np.sqrt(np.einsum("ij,ij->i", centred, centred))[:, None] + 1e-12
+    return centred
 
 
 class _Images:

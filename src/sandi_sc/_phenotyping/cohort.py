@@ -8,8 +8,8 @@ from functools import partial
 import dask.array as da
 import numpy as np
 
-from sandi_sc._nn.device import gather_side_by_side
-from sandi_sc._tiles import TILE_SIZE, Job, around
+from sandi_sc._nn.device import side_by_side
+from sandi_sc._tiles import TILE_SIZE, Job, around, as_computed
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,9 +58,9 @@ class Cohort:
         return np.sort(np.concatenate([members[index] for index in taken]))
 
     def map(
-        self, function: Callable[[int, np.ndarray], Callable[..., np.ndarray]], reach: float, description: str
-    ) -> np.ndarray:
-        """Give one result a cell, in the order of `rows`.
+        self, function: Callable[[int, np.ndarray], Callable[..., Sequence[np.ndarray]]], reach: float, description: str
+    ) -> list[np.ndarray]:
+        """Give each array that the jobs return, with one row a cell, in the order of `rows`.
 
         `function(slide's number, rows)` makes the job for some neighbouring cells. It is called with their centres and
         the pixels within `reach` diameters of them.
@@ -72,8 +72,11 @@ class Cohort:
                 work = partial(function(number, slide.rows[rows]), centres[rows] - (box.top, box.left))
                 jobs.append(Job(work, [(slide.pixels, box)]))
                 places.append(np.searchsorted(order, slide.rows[rows]))
-        (parts,) = gather_side_by_side([jobs], description)
-        results = np.empty((len(order), *parts[0].shape[1:]), parts[0].dtype) if parts else np.empty(0)
-        while parts:
-            results[places.pop()] = parts.pop()
+        results: list[np.ndarray] = []
+        with side_by_side([jobs]) as (shared,):
+            # Parts that were kept until the end would double the memory.
+            for index, parts in as_computed(shared, description):
+                results = results or [np.empty((len(order), *part.shape[1:]), part.dtype) for part in parts]
+                for result, part in zip(results, parts, strict=True):
+                    result[places[index]] = part
         return results

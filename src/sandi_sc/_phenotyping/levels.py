@@ -38,7 +38,7 @@ def slide_levels(cohort: Cohort, brightfield: bool) -> list[Levels]:
         for rows in tiles[:: len(tiles) // _SAMPLED_TILES + 1]:
             sample.append(slide.rows[rows[:: len(rows) // _CELLS_PER_TILE + 1]])
     few = cohort.only(np.concatenate(sample))
-    values = few.map(lambda number, _: partial(_probe, few.slides[number].diameter), _REACH, "Sampling")
+    (values,) = few.map(lambda number, _: partial(_probe, few.slides[number].diameter), _REACH, "Sampling")
     order, levels = few.rows, []
     for slide in few.slides:
         own = values[np.searchsorted(order, slide.rows)].reshape(-1, values.shape[-1])
@@ -49,16 +49,12 @@ def slide_levels(cohort: Cohort, brightfield: bool) -> list[Levels]:
     return levels
 
 
-def _probe(diameter: float, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def _probe(diameter: float, centres: np.ndarray, pixels: np.ndarray) -> list[np.ndarray]:
     y, x = (
         np.clip(centres[:, [axis]] + _GRID * diameter, 0, pixels.shape[axis + 1] - 1).astype(int) for axis in (0, 1)
     )
-    return (
-        pixels[:, y[:, :, None], x[:, None]]
-        .reshape(len(pixels), len(centres), -1)
-        .transpose(1, 2, 0)
-        .astype(np.float32)
-    )
+    values = pixels[:, y[:, :, None], x[:, None]].reshape(len(pixels), len(centres), -1)
+    return [values.transpose(1, 2, 0).astype(np.float32)]
 
 
 def positive_level(stains: np.ndarray) -> np.ndarray:

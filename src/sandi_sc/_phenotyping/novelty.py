@@ -3,7 +3,7 @@
 import numpy as np
 
 from sandi_sc._phenotyping.classifier import Arrays, Problem
-from sandi_sc._phenotyping.projection import project
+from sandi_sc._phenotyping.projection import in_parts, project
 
 _SHRINKAGE = 0.05
 _WEIGHT_OF_CLAIM = 0.2
@@ -31,7 +31,8 @@ def fit(problem: Problem, model: Arrays, seen: np.ndarray) -> Arrays:
 
 def score(model: Arrays, seen: np.ndarray) -> np.ndarray:
     """Give a value from 0 to 1: a fifth for the median cell of training, and a half at twice its distance."""
-    return 1 / (1 + 4 * np.exp(model["usual_strangeness"] - _strangeness(model, seen)))
+    strangeness = np.concatenate([_strangeness(model, seen[rows]) for rows in in_parts(len(seen))])
+    return 1 / (1 + 4 * np.exp(model["usual_strangeness"] - strangeness))
 
 
 def _strangeness(model: Arrays, seen: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+_PART = 8192
+
 
 def fit_projection(features: np.ndarray, whitening: float, width: int | None = None, spread: float = 1.0) -> np.ndarray:
     """Give a matrix whose last row is the offset.
@@ -23,3 +25,8 @@ def fit_projection(features: np.ndarray, whitening: float, width: int | None = N
 def project(features: np.ndarray, projection: np.ndarray) -> np.ndarray:
     """Apply a projection."""
     return features @ projection[:-1] + projection[-1]
+
+
+def in_parts(n_rows: int) -> list[slice]:
+    """Split rows so that arithmetic on each part needs little memory, and stays in the processor's cache."""
+    return [slice(start, start + _PART) for start in range(0, n_rows, _PART)]

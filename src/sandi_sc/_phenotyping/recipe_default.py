@@ -65,9 +65,7 @@ def _learn(
 ) -> tuple[dict[str, np.ndarray], dict[str, list[float]]]:
     """Fit the network, the palette and each block's projection."""
     few, n_channels = cells.cohort.only(subset), cells.markers.shape[1]
-    patches, grey = StainCutter.unflatten(
-        few.map(lambda number, rows: cells.cutter(number, rows).flat, TEXTURE_SPAN / 2, "Cutting patches")
-    )
+    patches, grey = few.map(cells.cutter, TEXTURE_SPAN / 2, "Cutting patches")
     # Steps this small gain little from a second thread, and stall whenever another program holds its core.
     with seeded(rng, device), torch_threads(1):
         network, history = contrastive.train(patches, device, epochs)
@@ -93,29 +91,29 @@ def encode(encoder: Encoder, cohort: Cohort, device: torch.device) -> tuple[np.n
 
 
 def _encode(encoder: Encoder, cells: StainedCells, device: torch.device) -> tuple[np.ndarray, np.ndarray]:
-    arrays, rows = encoder.arrays, cells.cohort.rows
-    network = encoder.load_into(without_seed(contrastive.CellNetwork, len(arrays["level"]))).to(device)
-    results = cells.cohort.map(
-        lambda number, own: partial(_encode_tile, network, arrays, cells.cutter(number, own), cells.sizes[own], device),
+    network = encoder.load_into(without_seed(contrastive.CellNetwork, len(encoder.arrays["level"]))).to(device)
+    encode_tile = partial(_encode_tile, network, encoder.arrays, device)
+    features, sharpness = cells.cohort.map(
+        lambda number, rows: partial(encode_tile, cells.cutter(number, rows), cells.markers[rows], cells.sizes[rows]),
         TEXTURE_SPAN / 2,
         "Embedding",
     )
-    return np.hstack([project(cells.markers[rows], arrays["markers"]), results[:, :-1]]), results[:, -1].copy()
+    return features, sharpness
 
 
 def _encode_tile(
     network: nn.Module,
     arrays: dict[str, np.ndarray],
-    cutter: StainCutter,
-    sizes: np.ndarray,
     device: torch.device,
+    cutter: StainCutter,
+    markers: np.ndarray,
+    sizes: np.ndarray,
     centres: np.ndarray,
     pixels: np.ndarray,
-) -> np.ndarray:
+) -> tuple[np.ndarray, np.ndarray]:
     learnt, colours, texture, sharpness = _describe(network, arrays["palette"], device, cutter.batches(centres, pixels))
-    blocks = (_directions(learnt, arrays["learnt_centre"]), colours, np.column_stack([texture, sizes]))
-    projected = [project(block, arrays[name]) for block, name in zip(blocks, _BLOCKS[1:], strict=True)]
-    return np.column_stack([*projected, sharpness])
+    blocks = (markers, _directions(learnt, arrays["learnt_centre"]), colours, np.column_stack([texture, sizes]))
+    return np.hstack([project(block, arrays[name]) for block, name in zip(blocks, _BLOCKS, strict=True)]), sharpness
 
 
 def _describe(

@@ -32,7 +32,7 @@ def fit_encoder(
 
 def training_patches(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
     """Give each cell's patch between 0 and 1, and the value of each channel that became 1."""
-    patches = cohort.map(lambda number, _: partial(_cut, _span(cohort, number)), SPAN / 2, "Cutting patches")
+    (patches,) = cohort.map(lambda number, _: partial(_cut, _span(cohort, number)), SPAN / 2, "Cutting patches")
     if patches.shape[-1] == 3 and all(slide.pixels.dtype == np.uint8 for slide in cohort.slides):
         scale = np.full(3, 255, np.float32)
     else:
@@ -49,7 +49,7 @@ def encode(encoder: Encoder, cohort: Cohort, device: torch.device) -> np.ndarray
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     return cohort.map(
         lambda number, _: partial(_encode, network, scale, _span(cohort, number), device), SPAN / 2, "Embedding"
-    )
+    )[0]
 
 
 def _span(cohort: Cohort, number: int) -> float:
@@ -58,13 +58,13 @@ def _span(cohort: Cohort, number: int) -> float:
     return paper.PATCH if abs(span / paper.PATCH - 1) < 0.1 else span
 
 
-def _cut(span: float, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    return Cutter(pixels, span, paper.PATCH)(centres)
+def _cut(span: float, centres: np.ndarray, pixels: np.ndarray) -> list[np.ndarray]:
+    return [Cutter(pixels, span, paper.PATCH)(centres)]
 
 
 def _encode(
     network: nn.Module, scale: np.ndarray, span: float, device: torch.device, centres: np.ndarray, pixels: np.ndarray
-) -> np.ndarray:
+) -> list[np.ndarray]:
     cut, features = Cutter(pixels, span, paper.PATCH), []
     # Whole rows of factors let the multiplication run on vectors, where three at a time would not.
     factors = torch.from_numpy(np.tile(1 / scale, (paper.PATCH, 1)))
@@ -74,4 +74,4 @@ def _encode(
             features.append(
                 network(patches.to(device).permute(0, 3, 1, 2)).permute(0, 2, 3, 1).flatten(1).cpu().numpy()
             )
-    return np.concatenate(features)
+    return [np.concatenate(features)]

@@ -88,14 +88,6 @@ class StainCutter:
             patches = lines.clip(-1, 20, out=lines).reshape(patches.shape)
             yield patches, (contrast * grey_levels.stain(grey(centres[rows]))[..., 0]).clip(-1, 20)
 
-    def flat(self, centres: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        """Give both patches of each cell in one row."""
-        batches = self.batches(centres, pixels)
-        return np.concatenate([np.hstack([own.reshape(len(own), -1) for own in both[::-1]]) for both in batches])
-
-    @staticmethod
-    def unflatten(cuts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Turn the rows of `flat` into colour and grey patches."""
-        grey, colour = np.split(cuts, [descriptors.TEXTURE_PATCH**2], axis=1)
-        side, wide = contrastive.PATCH, descriptors.TEXTURE_PATCH
-        return colour.reshape(len(cuts), side, side, -1).copy(), grey.reshape(-1, wide, wide).copy()
+    def __call__(self, centres: np.ndarray, pixels: np.ndarray) -> list[np.ndarray]:
+        """Give the patches of all the cells."""
+        return [np.concatenate(kind) for kind in zip(*self.batches(centres, pixels), strict=True)]

@@ -2,6 +2,18 @@
 
 from sandi_sc._tiles.boxes import TILE_SIZE, Box, around, grid, split_by_tile
 from sandi_sc._tiles.jobs import Job, lazy
-from sandi_sc._tiles.streaming import gather, gather_each, stream
+from sandi_sc._tiles.streaming import as_computed, gather, gather_each, stream
 
-__all__ = ["TILE_SIZE", "Box", "Job", "around", "gather", "gather_each", "grid", "lazy", "split_by_tile", "stream"]
+__all__ = [
+    "TILE_SIZE",
+    "Box",
+    "Job",
+    "around",
+    "as_computed",
+    "gather",
+    "gather_each",
+    "grid",
+    "lazy",
+    "split_by_tile",
+    "stream",
+]

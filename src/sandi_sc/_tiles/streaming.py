@@ -30,9 +30,8 @@ def stream(jobs: Iterable[Job[T]], description: str) -> Iterator[T]:
     return _results(list(jobs), description, 1)
 
 
-def gather(jobs: Iterable[Job[T]], description: str) -> list[T]:
-    """Give the jobs' results, computed down narrow strips of each image so that neighbours share their chunks."""
-    jobs = list(jobs)
+def as_computed(jobs: Sequence[Job[T]], description: str) -> Iterator[tuple[int, T]]:
+    """Yield each job's position and result, going down narrow strips of each image so that neighbours share chunks."""
     images: dict[str, int] = {}
 
     def place(index: int) -> tuple[int, ...]:
@@ -45,8 +44,13 @@ def gather(jobs: Iterable[Job[T]], description: str) -> list[T]:
 
     order = sorted(range(len(jobs)), key=place)
     results = _results([jobs[index] for index in order], description, 1 if _is_local() else _CLUSTER_GROUPS)
-    by_index = dict(zip(order, results, strict=True))
-    return [by_index[index] for index in range(len(jobs))]
+    return zip(order, results, strict=True)
+
+
+def gather(jobs: Iterable[Job[T]], description: str) -> list[T]:
+    """Give the jobs' results in order."""
+    results = dict(as_computed(list(jobs), description))
+    return [results[index] for index in range(len(results))]
 
 
 def gather_each(jobs: Sequence[Sequence[Job[T]]], description: str) -> list[list[T]]:

@@ -3,6 +3,7 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import dask.array as da
 import numpy as np
@@ -12,6 +13,7 @@ from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import CellsKey, find_cells, get_labels, get_points
 from sandi_sc._elements.copies import drop_stale_copies
+from sandi_sc._elements.fresh_means import note_measured
 from sandi_sc._elements.grids import note_grid, onto_grid
 from sandi_sc._elements.images import Image, ImageKey, common_unit, get_images
 from sandi_sc._elements.matching import PlacedCells, closest_only, rematch_references
@@ -95,6 +97,8 @@ def quantify(
         obs = _with_users_columns(obs, positions, old)
     table = build_table(sdata, obs, means, positions, var, unit)
     record_step(table, "quantify", {"diameter": disc or 0.0}, {})
+    starts = table.n_obs - np.cumsum([0, *map(len, frames[::-1])])[::-1]
+    note_measured(table, fields, [np.arange(*ends) for ends in pairwise(starts)])
 
     listed = all_references(sdata)
     for field, (cells, _), frame in zip(fields, measured, frames, strict=True):

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData
 
+from sandi_sc._elements.fresh_means import is_as_measured
 from sandi_sc._elements.images import common_unit
 from sandi_sc._elements.measuring import estimate_diameter, measure, open_field
 from sandi_sc._elements.placements import Placement
@@ -78,16 +79,18 @@ def locate(
     for own in placements:
         own.image.channel_rows(names)
     centres, areas, means = (np.full((table.n_obs, *width), np.nan) for width in ((2,), (), (len(names),)))
-    if is_ours(table) and not needs_means and set(names) <= set(table.var_names):
+    is_in_table = is_ours(table) and set(names) <= set(table.var_names)
+    fields = [open_field(sdata, own.image, names, own.region) for own in placements if needs_means or not is_in_table]
+    if is_in_table and (not needs_means or is_as_measured(table, fields, [own.rows for own in placements])):
         rows = np.concatenate([own.rows for own in placements])
         centres[rows], means[rows] = (
             pixel_positions(table)[rows],
             marker_means(table)[rows][:, table.var_names.get_indexer(names)],
         )
-        areas[rows] = pixel_areas(sdata, table)[rows]
+        # Rounding undoes the trip through µm², so that a mask's areas are the same whether measured again or not.
+        areas[rows] = pixel_areas(sdata, table)[rows].round(6)
     else:
         # Users scale X in place, and another tool's table may hold transcripts, so the pixels are measured afresh.
-        fields = [open_field(sdata, own.image, names, own.region) for own in placements]
         points = [own.rows for own, field in zip(placements, fields, strict=True) if field.is_points]
         disc = None
         if points:
