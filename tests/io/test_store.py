@@ -156,3 +156,20 @@ def test_references_in_a_table_that_was_not_read_are_not_lost(saved):
     back = ss.io.read(saved.path)
     assert back["sandi"].obs["reference_label"].dropna().to_dict() == {"scan_4": "T"}
     assert "theirs" in back.tables
+
+
+@pytest.mark.parametrize(
+    ("place", "name", "message"),
+    [
+        ("obs", "tumour grade", "`obs` of the table 'sandi' has 'tumour grade'.*to 'tumour_grade'"),
+        ("var", "CD3+", r"`var` of the table 'sandi' has 'CD3\+'"),
+        ("obs", "Area", "'area', 'Area', which a store cannot tell apart"),
+    ],
+)
+def test_a_name_that_cannot_be_stored_is_refused_before_anything_is_written(tmp_path, place, name, message):
+    sdata = by_hand(PIXELS, squares(), ["CD3", "CD8"])
+    ss.im.quantify(sdata)
+    getattr(sdata["sandi"], place)[name] = 1
+    with pytest.raises(ValueError, match=message):
+        ss.io.write(sdata, tmp_path / "new" / "a.zarr")
+    assert not list(tmp_path.iterdir())

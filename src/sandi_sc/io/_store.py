@@ -17,6 +17,7 @@ from spatialdata.transformations import get_transformation
 from xarray import DataArray, DataTree
 
 from sandi_sc._elements.journal import restore_labels
+from sandi_sc._elements.names import check_storable_names
 from sandi_sc._elements.notes import KEY, get_shared
 from sandi_sc._elements.rows import relink
 from sandi_sc._files import PathLike
@@ -72,6 +73,8 @@ def write(sdata: SpatialData, path: PathLike, *, overwrite: bool = False) -> Non
     Afterwards `sdata.path` is the store, and images, labels and points are read from it.
     """
     table_was_dropped = get_shared(sdata, "references") is not None
+    for key, table in sdata.tables.items():
+        check_storable_names(table, key)
     target = Path(path).expanduser().resolve()
     recover_folder(target)
     is_own = sdata.path is not None and Path(sdata.path).resolve() == target and is_store(target)
