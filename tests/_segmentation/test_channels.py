@@ -17,3 +17,8 @@ def test_markers_of_some_cells_are_not_mistaken_for_them(name):
 
 def test_dyes_come_before_histones():
     assert nuclear_channels(["H3", "DNA2", "DAPI", "DAPI_2"]) == ["DAPI", "DAPI_2", "DNA2", "H3"]
+
+
+@pytest.mark.parametrize("name", ["haematoxylin", "Hematoxylin OD"])
+def test_an_unmixed_counterstain_comes_last(name):
+    assert nuclear_channels([name, "DAB", "H3"]) == ["H3", name]

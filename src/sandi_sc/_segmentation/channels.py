@@ -3,11 +3,12 @@
 import re
 from collections.abc import Sequence
 
-# In order of preference: DNA dyes, the iridium intercalator of mass cytometry, then histones.
+# In order of preference: DNA dyes, the iridium intercalator of mass cytometry, histones, then an unmixed counterstain.
 _NUCLEAR_STAINS = (
     r"dapi|hoechst|draq ?5|sytox|syto ?\d+|to-?pro|nucleus|nuclei|nuclear|nuc",
     r"(ds)?dna|ir ?19[13](di)?|19[13] ?ir|iridium",
     r"histone[ _-]?(h?3)?|hh3|h3",
+    r"ha?ematoxylin",
 )
 _COLOUR_NAMES = {("r", "g", "b"), ("red", "green", "blue")}
 # Histone marks such as H3K27me3 show only some nuclei, and the others only resemble a stain's name.
