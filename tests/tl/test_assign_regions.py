@@ -107,3 +107,9 @@ def test_exclusions_that_a_later_call_lifts_are_pointed_out(sdata):
     with pytest.warns(ss.SandiWarning, match=f"^{in_fold} cells that were excluded"):
         ss.tl.assign_regions(sdata, "zones", exclude="Blur")
     ss.tl.assign_regions(sdata, "zones", exclude=["Fold", "Blur"])
+
+
+def test_no_image_costs_a_walk_through_all_elements(sdata, monkeypatch):
+    add(sdata, "drawn", [box(0, 0, 40, 40)])
+    monkeypatch.setattr(spatialdata.SpatialData, "gen_elements", lambda _: pytest.fail("All elements were walked."))
+    ss.tl.assign_regions(sdata, "drawn")

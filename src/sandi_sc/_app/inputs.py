@@ -48,7 +48,7 @@ def _kind(path: Path) -> str | None:
 def images_and_masks(path: Path) -> tuple[Path, Path | None]:
     """Tell a folder's images from their masks, where each have a subfolder; the masks would be read as images."""
     images = next((path / name for name in ("images", "img") if (path / name).is_dir()), None)
-    if images is None or not (path / "masks").is_dir() or image_files(path, "*"):
+    if images is None or not (path / "masks").is_dir() or image_files(path, is_deep=False):
         return path, None
     return images, path / "masks"
 

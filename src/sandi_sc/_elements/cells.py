@@ -16,7 +16,7 @@ from spatialdata.transformations import get_transformation
 
 from sandi_sc._elements.images import Image, image_keys
 from sandi_sc._elements.names import element_keys, legal_key
-from sandi_sc._elements.notes import KEY, get_notes, keys_with_role, set_notes
+from sandi_sc._elements.notes import KEY, cell_elements, get_notes, keys_with_role, set_notes
 from sandi_sc._elements.places import label_array, matrix_between, spaces_of
 from sandi_sc._elements.rows import clear_imported, drop_images
 from sandi_sc._messages import listing, warn
@@ -78,9 +78,8 @@ def _warn_of_linked_tables(sdata: SpatialData, key: str) -> None:
 
 def find_cells(sdata: SpatialData, image: Image, cells_key: CellsKey = None) -> str:
     """Give the key of the labels, shapes or points that hold this image's cells."""
-    everything = [*sdata.labels, *sdata.shapes, *sdata.points]
     if (given := cells_key.get(image.key) if isinstance(cells_key, Mapping) else cells_key) is not None:
-        if given not in everything:
+        if given not in (everything := cell_elements(sdata)):
             raise KeyError(f"There are no labels, shapes or points {given!r}; there are {listing(everything)}.")
         return given
     candidates = candidate_cells(sdata, image)
@@ -98,14 +97,13 @@ def candidate_cells(sdata: SpatialData, image: Image) -> list[str]:
     """List the labels, shapes and points that may be this image's cells; one of ours rules out the rest."""
     if ours := keys_with_role(sdata, "cells", image.key) + keys_with_role(sdata, "points", image.key):
         return ours[:1]
-    everything = [*sdata.labels, *sdata.shapes, *sdata.points]
-    beside = [key for key in everything if not get_notes(sdata, key) and lies_on(sdata, key, image)]
+    beside = [key for key in cell_elements(sdata) if not get_notes(sdata, key) and lies_on(sdata, key, image)]
     return beside if len(beside) == 1 else [key for key in beside if _is_named_after(key, image.key)] or beside
 
 
 def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Image:
     """Give the image, out of `among`, that these labels, shapes or points lie on."""
-    if cells_key not in (*sdata.labels, *sdata.shapes, *sdata.points):
+    if cells_key not in cell_elements(sdata):
         raise KeyError(f"The table annotates {cells_key!r}, which is not in this object.")
     noted = [image for image in among if image.key == get_notes(sdata, cells_key).get("image")]
     beside = noted or [image for image in among if lies_on(sdata, cells_key, image)]
@@ -120,7 +118,8 @@ def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Im
 
 def lies_on(sdata: SpatialData, cells_key: str, image: Image) -> bool:
     """Tell whether these labels, shapes or points share a coordinate system with the image."""
-    return not image.transformations.keys().isdisjoint(get_transformation(sdata[cells_key], get_all=True))
+    spaces = get_transformation(cell_elements(sdata)[cells_key], get_all=True)
+    return not image.transformations.keys().isdisjoint(spaces)
 
 
 def _is_named_after(key: str, image_key: str) -> bool:
@@ -130,9 +129,10 @@ def _is_named_after(key: str, image_key: str) -> bool:
 
 def to_pixels(sdata: SpatialData, key: str, image: Image) -> np.ndarray:
     """Give the 3 × 3 matrix from an element's own (y, x) to the image's, where pixel `i` spans `i` to `i + 1`."""
-    if (matrix := matrix_between(spaces_of(sdata, key), spaces_of(sdata, image.key))) is None:
+    own, target = spaces_of(sdata, key), spaces_of(sdata, image.key)
+    if own.keys().isdisjoint(target):
         raise ValueError(f"{key!r} and image {image.key!r} share no coordinate system, so they cannot be overlaid.")
-    return matrix[[1, 0, 2]][:, [1, 0, 2]].round(10)
+    return matrix_between(own, target)[[1, 0, 2]][:, [1, 0, 2]].round(10)
 
 
 def get_labels(sdata: SpatialData, key: str, image: Image) -> da.Array:

@@ -8,10 +8,11 @@ from spatialdata import SpatialData
 from spatialdata.transformations import Affine, get_transformation
 
 from sandi_sc._elements.images import Image, ImageKey, get_image, place_element
-from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes
+from sandi_sc._elements.notes import cell_elements, get_notes, get_shared, keys_with_role, set_notes
 from sandi_sc._elements.references import all_references, get_references, put_references, set_waiting
 from sandi_sc._elements.rows import drop_images, own_table
 from sandi_sc._messages import listing, warn
+from sandi_sc._segmentation.channels import nuclear_channels
 
 _AXES = ("y", "x")
 _KEY = re.compile(r"(?P<image>(?P<specimen>.+)_fov(?P<fov>\d+))_cycle(?P<cycle>\d+)(?P<quench>_quench)?")
@@ -33,6 +34,13 @@ class RawCycle:
     markers: list[str]
     filters: list[str]
     is_one_file: bool
+
+    @property
+    def nuclear_rows(self) -> list[int]:
+        """The channels whose marker or filter is named like a nuclear stain."""
+        return [
+            row for row, names in enumerate(zip(self.markers, self.filters, strict=True)) if nuclear_channels(names)
+        ]
 
 
 def cycle_key(field_key: str, cycle: int, is_quench: bool) -> str:
@@ -103,7 +111,7 @@ def vacate_field(sdata: SpatialData, key: str, matrix: np.ndarray, pixel_size: f
             del sdata[own]
             warn(f"The cells {own!r} were dropped, as they date from before `register` ran. Run `ss.im.segment` again.")
         else:
-            before = get_transformation(sdata[own], key).to_affine_matrix(_AXES, _AXES)
+            before = get_transformation(cell_elements(sdata)[own], key).to_affine_matrix(_AXES, _AXES)
             place_element(sdata, own, {key: Affine(in_space @ before, _AXES, _AXES)})
     listed = all_references(sdata)
     if (rows := listed["image"] == key).any():

@@ -15,7 +15,7 @@ from spatialdata.transformations import Scale, get_transformation, set_transform
 from xarray import DataArray, DataTree
 
 from sandi_sc._elements.names import unique_names
-from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes
+from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes, spatial_elements
 from sandi_sc._messages import listing
 from sandi_sc._tiles import Job, grid, stream
 
@@ -85,7 +85,7 @@ def coarser_levels(element: DataArray | DataTree) -> list[da.Array]:
 
 def place_element(sdata: SpatialData, key: str, transformations: Mapping[str, Any]) -> None:
     """Set some of an element's transformations, on a copy, since subsets of an object share its elements."""
-    element = sdata[key]
+    element = spatial_elements(sdata)[key]
     own = element.copy(deep=False)
     for part in [next(iter(level.values())) for level in own.values()] if isinstance(own, DataTree) else [own]:
         part.attrs["transform"] = dict(part.attrs["transform"])

@@ -9,11 +9,14 @@
 | `overlap` | labels of the pixels that every cycle covers | |
 | `cells` | labels or shapes, one instance a cell | `segmentation` |
 | `points` | one point a cell | |
+| `regions` | shapes of annotated areas | |
 
 `aliases` are other names that the user may call an image by, such as its file's. `var` maps a column of the table's
 `var` to one value a channel. `own_space` is true where we made the element's coordinate systems.
 """
 
+from collections import ChainMap
+from collections.abc import Mapping
 from typing import Any
 
 from spatialdata import SpatialData
@@ -47,12 +50,19 @@ def set_notes(sdata: SpatialData, key: str, **notes: Any) -> None:
 
 def keys_with_role(sdata: SpatialData, role: str, image: str | None = None) -> list[str]:
     """List the elements present that have this role, for one image or for all."""
+    noted, present = get_shared(sdata, "elements", {}), spatial_elements(sdata)
     return [
         key
-        for key, notes in get_shared(sdata, "elements", {}).items()
-        if notes.get("role") == role and image in (None, notes.get("image")) and _is_present(sdata, key)
+        for key, notes in noted.items()
+        if notes.get("role") == role and image in (None, notes.get("image")) and key in present
     ]
 
 
-def _is_present(sdata: SpatialData, key: str) -> bool:
-    return any(key in kind for kind in (sdata.images, sdata.labels, sdata.shapes, sdata.points))
+def spatial_elements(sdata: SpatialData) -> Mapping[str, Any]:
+    """Give all elements but the tables by key, where `sdata[key]` would go through every one to find it."""
+    return ChainMap(sdata.points, sdata.shapes, sdata.labels, sdata.images)
+
+
+def cell_elements(sdata: SpatialData) -> Mapping[str, Any]:
+    """Give the labels, shapes and points by key."""
+    return ChainMap(sdata.points, sdata.shapes, sdata.labels)

@@ -1,5 +1,6 @@
 """Where a table's rows lie, in the coordinates of any element that shares a coordinate system with them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from spatialdata.models import TableModel
 from spatialdata.transformations import get_transformation
 
 from sandi_sc._elements.images import full_resolution
+from sandi_sc._elements.notes import cell_elements, spatial_elements
 from sandi_sc._elements.rows import pixel_areas
 from sandi_sc._elements.table import PIXEL_POSITIONS, is_ours
 from sandi_sc._measurement.means import combine, label_jobs
@@ -41,15 +43,24 @@ class Places:
 
 def spaces_of(sdata: SpatialData, key: str) -> dict[str, np.ndarray]:
     """Give the 3 × 3 matrix from an element's own (x, y) to each of its coordinate systems."""
-    transformations = get_transformation(sdata[key], get_all=True)
+    transformations = get_transformation(spatial_elements(sdata)[key], get_all=True)
     return {space: own.to_affine_matrix(_AXES, _AXES) for space, own in transformations.items()}
 
 
-def matrix_between(source: dict[str, np.ndarray], target: dict[str, np.ndarray]) -> np.ndarray | None:
-    """Give the matrix from one element to another, from their `spaces_of`, if they share a coordinate system."""
+def matrix_between(source: dict[str, np.ndarray], target: dict[str, np.ndarray]) -> np.ndarray:
+    """Give the matrix from one element to another, from their `spaces_of`, which must share a coordinate system."""
     # Readers put everything in "global" whether it is aligned or not, so a system made on purpose comes first.
-    shared = sorted(set(source) & set(target), key=lambda space: (space == "global", space))
-    return np.linalg.solve(target[shared[0]], source[shared[0]]) if shared else None
+    shared = min(source.keys() & target.keys(), key=lambda space: (space == "global", space))
+    return np.linalg.solve(target[shared], source[shared])
+
+
+def places_beside(
+    places: Mapping[Places, dict[str, np.ndarray]], target: dict[str, np.ndarray]
+) -> list[tuple[Places, np.ndarray]]:
+    """Give those places that share a coordinate system with an element, each with the matrix that leads to it."""
+    return [
+        (own, matrix_between(spaces, target)) for own, spaces in places.items() if not spaces.keys().isdisjoint(target)
+    ]
 
 
 def places_of(sdata: SpatialData, table: AnnData) -> list[Places]:
@@ -60,7 +71,7 @@ def places_of(sdata: SpatialData, table: AnnData) -> list[Places]:
             centres, areas = np.asarray(table.obsm[PIXEL_POSITIONS]), pixel_areas(sdata, table)
             return [Places(key, rows, centres[rows], areas[rows]) for key, rows in images.items()]
     places, regions = [], rows_by_region(table)
-    if absent := [key for key in regions if key not in (*sdata.labels, *sdata.shapes, *sdata.points)]:
+    if absent := [key for key in regions if key not in cell_elements(sdata)]:
         raise KeyError(f"The table annotates {listing(absent)}, which is not in this object.")
     for key, rows in regions.items():
         found = _measured(sdata, key).reindex(instance_ids(table)[rows]).to_numpy(float)

@@ -63,7 +63,7 @@ def resolved(options: Options) -> Options:
     options = replace(options, **paths)
     source = options.source
     if options.cycles is None:
-        is_named = source.is_dir() and look_like_cycles(relative_stems(source, image_files(source, "**/*")))
+        is_named = source.is_dir() and look_like_cycles(relative_stems(source, image_files(source, is_deep=True)))
         options = replace(options, cycles=(is_named and not options.by_marker) or bool(options.given(*_CYCLE_OPTIONS)))
     if options.cycles:
         _refuse(options, _PLAIN_OPTIONS, "cannot be used with raw cycles")

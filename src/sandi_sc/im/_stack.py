@@ -12,7 +12,6 @@ from sandi_sc._elements.names import unique_name
 from sandi_sc._registration.motion import Motion
 from sandi_sc._registration.specimen import Alignment, Round
 from sandi_sc._registration.warp import overlap, warp
-from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc._tiles import TILE_SIZE
 
 
@@ -87,10 +86,7 @@ def _place_quench(quench: RawCycle, alignment: Alignment, following: Motion) -> 
 def _background_rows(raw: RawCycle, quench: RawCycle) -> Mapping[int, int]:
     """Pair each channel with the quench image taken through the same filter. Nuclear stains are not quenched."""
     by_filter = {name.lower(): row for row, name in enumerate(quench.filters)}
-    nuclear = nuclear_channels(raw.markers + raw.filters)
-    rows = [
-        row for row, names in enumerate(zip(raw.markers, raw.filters, strict=True)) if not set(names) & set(nuclear)
-    ]
+    rows = sorted(set(range(len(raw.filters))) - set(raw.nuclear_rows))
     pairs = {row: by_filter[raw.filters[row].lower()] for row in rows if raw.filters[row].lower() in by_filter}
     is_in_order = raw.is_one_file and quench.is_one_file and len(raw.filters) == len(quench.filters)
     return {row: row for row in rows} if is_in_order and len(pairs) < len(rows) else pairs

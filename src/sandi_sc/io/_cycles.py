@@ -116,7 +116,7 @@ def _marker(channel: Channel, markers: Mapping[Channel, str]) -> str:
 def _group(folder: Path, pattern: str | None) -> dict[Visit, list[Plane]]:
     if not folder.is_dir():
         raise FileNotFoundError(f"There is no folder at {folder}. For a single image, use `ss.io.read_images`.")
-    if not (files := image_files(folder, "**/*")):
+    if not (files := image_files(folder, is_deep=True)):
         raise FileNotFoundError(f"{folder} holds no image files ({', '.join(SUFFIXES)}).")
     stems, opened = relative_stems(folder, files), cache(open_raster)
     shown = [path.relative_to(folder).as_posix() for path in files]

@@ -67,9 +67,9 @@ def images_or_masks(paths: list[Path], *, masks: bool) -> list[Path]:
     return [path for path in paths if (path.parent.name.lower() == "masks") == masks] or paths
 
 
-def image_files(folder: Path, pattern: str) -> list[Path]:
-    """List the images in a folder (`*`) or in all of its tree (`**/*`), in natural order, without hidden ones."""
-    return [] if is_zarr(folder) else _listed(folder, pattern != "*", is_raster)
+def image_files(folder: Path, *, is_deep: bool) -> list[Path]:
+    """List the images in a folder, or in all of its tree, in natural order, without hidden ones."""
+    return [] if is_zarr(folder) else _listed(folder, is_deep, is_raster)
 
 
 def all_files(path: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:

@@ -13,7 +13,6 @@ from sandi_sc._elements.images import get_image
 from sandi_sc._elements.notes import get_notes, keys_with_role
 from sandi_sc._elements.places import matrix_between, spaces_of
 from sandi_sc._messages import listing
-from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc._tiles import Box
 from sandi_sc.im._register import shifts_frame
 from sandi_sc.pl._canvas import add_legend, add_scale_bar, get_axes, plain, set_title
@@ -65,9 +64,10 @@ def registration(
     stack, moving = get_image(sdata, row.image), rounds[row.image, row.cycle]
     box = close_up(sdata, stack, _CLOSE_UP) if window is None else checked_box(window, stack)
     fixed = _plane(sdata, rounds[row.image, row.reference], box, np.eye(3))
-    matrix = matrix_between(spaces_of(sdata, stack.key), spaces_of(sdata, moving.image.key))
-    before = _plane(sdata, moving, box, np.eye(3))
-    after = np.zeros_like(fixed) if row.status == "failed" or matrix is None else _plane(sdata, moving, box, matrix)
+    before, after = _plane(sdata, moving, box, np.eye(3)), np.zeros_like(fixed)
+    source, target = spaces_of(sdata, stack.key), spaces_of(sdata, moving.image.key)
+    if row.status != "failed" and source.keys() & target.keys():
+        after = _plane(sdata, moving, box, matrix_between(source, target))
 
     height, width = box.shape
     ax = get_axes(ax, 10, float(np.clip(4.2 * height / width, 1.5, 8)) + 0.7)
@@ -136,8 +136,7 @@ def _plane(sdata: SpatialData, raw: RawCycle, box: Box, matrix: np.ndarray) -> n
     source = Box(int(y.min()), int(x.min()), int(y.max()), int(x.max())).grown(2 * step).clipped(raw.image.shape)
     if not all(source.shape):
         return np.zeros(x.shape)
-    nuclear = nuclear_channels(raw.markers + raw.filters)
-    rows = [row for row, names in enumerate(zip(raw.markers, raw.filters, strict=True)) if set(names) & set(nuclear)]
-    planes = read_channels(sdata, raw.image, rows[:1] or range(len(raw.markers)), source, step).astype(np.float32)
+    rows = raw.nuclear_rows[:1] or range(len(raw.markers))
+    planes = read_channels(sdata, raw.image, rows, source, step).astype(np.float32)
     scaled = np.max([np.interp(np.nan_to_num(plane), limits_of(plane) + (0, 1e-9), (0, 1)) for plane in planes], axis=0)
     return ndimage.map_coordinates(scaled, [(y - source.top) / step, (x - source.left) / step], order=1).clip(0, 1)

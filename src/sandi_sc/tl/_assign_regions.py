@@ -12,7 +12,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.copies import drop_stale_copies
-from sandi_sc._elements.places import Places, geometries_of, matrix_between, places_of, spaces_of
+from sandi_sc._elements.places import Places, geometries_of, places_beside, places_of, spaces_of
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import get_table, storable
 from sandi_sc._messages import listing, warn
@@ -116,8 +116,7 @@ def _excluded(before: np.ndarray, hits: Mapping[str, _Hits], banned: Sequence[st
 
 def _hits(sdata: SpatialData, key: str, names: np.ndarray, places: Mapping[Places, dict[str, np.ndarray]]) -> _Hits:
     spaces = spaces_of(sdata, key)
-    matrices = {own: matrix_between(own_spaces, spaces) for own, own_spaces in places.items()}
-    beside = [(own, matrix) for own, matrix in matrices.items() if matrix is not None]
+    beside = places_beside(places, spaces)
     if not beside:
         theirs = dict.fromkeys(space for own in places.values() for space in own)
         raise ValueError(

@@ -19,7 +19,7 @@ from sandi_sc._elements.places import (
     geometries_of,
     instance_ids,
     label_array,
-    matrix_between,
+    places_beside,
     places_of,
     spaces_of,
 )
@@ -158,20 +158,18 @@ def _could_be_codes(column: pd.Series) -> bool:
 
 
 def _overlays(sdata: SpatialData, source: AnnData, target: AnnData) -> list[_Overlay]:
-    ours = [(own, spaces_of(sdata, own.key)) for own in places_of(sdata, source)]
-    theirs = [(own, spaces_of(sdata, own.key)) for own in places_of(sdata, target)]
+    ours, theirs = ({own: spaces_of(sdata, own.key) for own in places_of(sdata, table)} for table in (source, target))
     overlays = []
-    for places, spaces in theirs:
-        beside = [
-            (own, matrix) for own, own_spaces in ours if (matrix := matrix_between(own_spaces, spaces)) is not None
-        ]
-        if beside and len(places.rows):
+    for places, spaces in theirs.items():
+        if (beside := places_beside(ours, spaces)) and len(places.rows):
             first, matrix = beside[0]
             scale = np.sqrt(abs(np.linalg.det(matrix))) / (get_notes(sdata, first.key).get("pixel_size") or 1)
             rows = np.concatenate([own.rows for own, _ in beside])
             overlays.append(_Overlay(places, rows, np.concatenate([own.moved(move) for own, move in beside]), scale))
     if not overlays:
-        our_spaces, their_spaces = (dict.fromkeys(space for _, own in side for space in own) for side in (ours, theirs))
+        our_spaces, their_spaces = (
+            dict.fromkeys(space for own in side.values() for space in own) for side in (ours, theirs)
+        )
         raise ValueError(
             f"Our cells are in the coordinate system {listing(our_spaces)}, but the target's rows are in "
             f"{listing(their_spaces)}. Align them first, as with "
