@@ -1,11 +1,15 @@
 """What holds for every figure."""
 
+from types import SimpleNamespace
+
 import numpy as np
+import pandas as pd
 import pytest
 import scanpy as sc
+from anndata import AnnData
 from cohorts import saved_and_read, scattered, table_of
 from matplotlib import pyplot
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_hex, to_rgb
 from studies import NAMES, study
 
 import sandi_sc as ss
@@ -139,3 +143,53 @@ def test_reordering_the_categories_changes_no_colour():
     before = legend_of(ss.pl.phenotypes(table))
     table.obs["phenotype"] = table.obs["phenotype"].cat.reorder_categories(["B", "A"])
     assert legend_of(ss.pl.phenotypes(table)) == before
+
+
+@pytest.mark.parametrize("key", ["image", "patient"])
+def test_colouring_by_image_leaves_the_types_their_colours(key):
+    table = table_of({f"slide{index}": ([[0, 0], [1, 1]], "AB") for index in range(9)})
+    table.obs["patient"] = pd.Categorical("of " + table.obs["image"].astype(str))
+    table.obsm["X_umap"] = table.obsm["spatial"]
+    expected = legend_of(ss.pl.embedding(table.copy()))
+    images = legend_of(ss.pl.embedding(table, cluster_key=key))
+    assert len(set(images.values())) == 9
+    assert legend_of(ss.pl.embedding(table)) == expected
+    assert legend_of(ss.pl.embedding(table[6:].copy(), cluster_key=key)).items() <= images.items()
+
+
+def test_excluded_cells_do_not_take_a_clusters_colour():
+    table = table_of({"a": ([[0, 0], [1, 1], [2, 2]], ["1", "2", "Excluded"])})
+    assert len(set(legend_of(ss.pl.phenotypes(table)).values())) == 3
+
+
+def test_the_budget_curve_ends_in_one_point_and_each_has_a_tick():
+    curve = pd.DataFrame({"n_references": [6, 12, 30, 170, 180, 186], "weighted_f1": 0.8, "macro_f1": 0.7})
+    ax = ss.pl.label_budget(SimpleNamespace(confusion=None, curve=curve))
+    assert list(ax.lines[0].get_xdata()) == list(ax.get_xticks()) == [6, 12, 30, 186]
+
+
+@pytest.mark.parametrize(("low", "high", "unit"), [(13, 6130, 500), (0.013, 0.77, 0.1), (1003, 1117, 10)])
+def test_gates_have_round_ticks(low, high, unit):
+    table = AnnData(np.linspace(low, high, 200)[:, None], var=pd.DataFrame(index=["CD3"]))
+    ss.tl.gate(table, {"T cell": "CD3+"}, thresholds={"CD3": (low + high) / 2})
+    ticks = ss.pl.gates(table)[0].get_xticks()
+    assert 2 <= len(ticks) <= 5 and low <= ticks.min() and ticks.max() <= high
+    np.testing.assert_allclose(ticks / unit, np.round(ticks / unit))
+
+
+@pytest.mark.parametrize("plot", [ss.pl.cluster_markers, ss.pl.cell_markers])
+def test_a_nuclear_stain_is_shown_once(plot):
+    markers = ["DAPI", "CD3", "DAPI_cycle2", "CD4", "CD3_cycle2", "DNA1", "DNA2"]
+    obs = pd.DataFrame({"kind": ["A", "B"]}, ["a", "b"])
+    ax = plot(
+        AnnData(np.array([[1.0, 0, 0, 1, 0, 1, 0], [0, 1, 1, 0, 1, 0, 1]]), obs, pd.DataFrame(index=markers)), "kind"
+    )
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["DAPI", "CD3", "CD4", "CD3_cycle2", "DNA1"]
+    assert list(ax.images[0].get_array()[0] > 0) == [True, False, True, False, True]
+
+
+def test_outlines_have_no_markers_colour():
+    sdata = study()
+    ax = ss.pl.segmentation(sdata, channels=list(sdata["sandi"].var_names[:7]))
+    outline = ax.images[1].get_array()[0, 0, :3]
+    assert min(np.abs(to_rgb(color) - outline).max() for color in legend_of(ax).values()) > 0.4

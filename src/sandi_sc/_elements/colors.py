@@ -2,6 +2,7 @@
 
 `uns["sandi"]["colors"]` remembers the names that have had a colour, so filtering or classifying again changes none.
 `uns["<key>_colors"]`, which scanpy and spatialdata-plot read, is kept in step, and outranks it when the user sets it.
+Columns that describe whole images have only that list, so that they leave the best colours to the types of cells.
 """
 
 import colorsys
@@ -15,7 +16,7 @@ from matplotlib.colors import to_hex
 
 from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.steps import set_entry
-from sandi_sc._elements.table import BACKGROUND, UNASSIGNED
+from sandi_sc._elements.table import BACKGROUND, OWN_COLUMNS, UNASSIGNED
 
 # The first seven are Okabe and Ito's, for colour-blind readers. All show on both white paper and a dark image.
 PALETTE = (
@@ -23,7 +24,7 @@ PALETTE = (
     *("#7b4fc9", "#8c564b", "#a6d854", "#e7298a", "#5fe0cf", "#b2182b", "#c5b0f5"),
     *("#6b7d1e", "#ffbc9b", "#1f6f78", "#d94fe8", "#c2a56b", "#4657f0"),
 )
-_GREYS = {UNASSIGNED.lower(): "#b0b0b0", BACKGROUND: "#5f5f5f", "noise": "#b0b0b0"}
+_GREYS = {UNASSIGNED.lower(): "#b0b0b0", BACKGROUND: "#5f5f5f", "noise": "#b0b0b0", "excluded": "#e6e6e6"}
 
 
 def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, str]:
@@ -31,8 +32,9 @@ def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, 
     column = table.obs.get(key)
     is_categorical = column is not None and isinstance(column.dtype, pd.CategoricalDtype)
     categories = [str(name) for name in column.cat.categories] if is_categorical else []
-    stored = table.uns.get(KEY, {}).get("colors", {"names": [], "values": []})
-    known = {str(name): str(color) for name, color in zip(stored["names"], stored["values"], strict=True)}
+    is_shared = not _describes_images(table, key)
+    stored = table.uns.get(KEY, {}).get("colors", {}) if is_shared else {}
+    known = dict(zip(map(str, stored.get("names", ())), map(str, stored.get("values", ())), strict=True))
     chosen = [to_hex(color) for color in table.uns.get(f"{key}_colors", ())]
     # The list that was last written is no choice of the user's, though the categories may have been reordered since.
     if len(chosen) == len(categories) and chosen != list(stored.get("written", {}).get(key, ())):
@@ -43,9 +45,18 @@ def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, 
     if categories:
         written[key] = np.array([known[name] for name in categories])
         table.uns[f"{key}_colors"] = written[key].copy()
-    remembered = {"names": np.array(list(known), str), "values": np.array(list(known.values()), str)}
-    set_entry(table, "colors", {**remembered, "written": written})
+    if is_shared:
+        remembered = {"names": np.array(list(known), str), "values": np.array(list(known.values()), str)}
+        set_entry(table, "colors", {**remembered, "written": written})
     return {name: known[name] for name in wanted}
+
+
+def _describes_images(table: AnnData, key: str) -> bool:
+    """Tell whether a column names images or groups of them, as `specimen` and the user's `patient` do."""
+    if key in OWN_COLUMNS or key not in table.obs or "image" not in table.obs:
+        return key in ("image", "region", "specimen")
+    column = table.obs[key]
+    return column.nunique() > 1 and column.groupby(table.obs["image"], observed=True).nunique().max() == 1
 
 
 def _extend(known: dict[str, str], names: list[str]) -> None:

@@ -17,6 +17,7 @@ SMALL = 8.5
 LINE, _LETTER = 0.19, 0.074
 _LONGEST_NAME = 60
 _LEGEND_ROWS = 24
+_MOST_TICKS = 80
 _is_offscreen = ContextVar("is_offscreen", default=False)
 
 
@@ -96,13 +97,22 @@ def add_legend(ax: Axes, colors: Mapping[str, str]) -> None:
         text.set_text(plain(name))
 
 
-def set_names(ax: Axes, axis: str, names: Sequence[object], most: int = 80, room: float = 0) -> None:
-    """Label the positions 0, 1, 2... of an axis, skipping some beyond `most`. Names wider than `room` are slanted."""
-    ticks = range(0, len(names), math.ceil(len(names) / most) or 1)
+def set_names(ax: Axes, axis: str, names: Sequence[object], room: float = 0) -> None:
+    """Label the positions 0, 1, 2... of an axis, or some of very many. Names wider than `room` are slanted."""
+    ticks = range(0, len(names), math.ceil(len(names) / _MOST_TICKS) or 1)
     is_slanted = axis == "x" and text_width(names) > room
     slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_slanted else {}
     getattr(ax, f"set_{axis}ticks")(ticks, [plain(names[tick]) for tick in ticks], **slant)
     ax.tick_params(axis, length=0)
+
+
+def spaced_out(positions: np.ndarray, gap: float) -> list[int]:
+    """Choose of rising positions the last, and each earlier one that is at least `gap` before the next chosen."""
+    chosen: list[int] = []
+    for index in reversed(range(len(positions))):
+        if not chosen or positions[chosen[0]] - positions[index] >= gap:
+            chosen.insert(0, index)
+    return chosen
 
 
 def add_scale_bar(ax: Axes, length_of_one: float, unit: str) -> None:

@@ -17,7 +17,8 @@ from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
 from sandi_sc._tiles import TILE_SIZE, Box, Job, grid, stream
 
 NUCLEAR_COLOR = "#3552d9"
-MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#e8e8e8")
+# White is left to outlines.
+MARKER_COLORS = ("#00e600", "#ff2ad4", "#ffc400", "#00e5ff", "#ff3b1f", "#b48cff")
 MOST_MARKERS = len(MARKER_COLORS)
 SAMPLED_CELLS = 20_000
 _SAMPLED_IMAGES, _SAMPLED_TILES = 4, 3

@@ -11,7 +11,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.colors import PALETTE
 from sandi_sc._elements.steps import get_step
 from sandi_sc._elements.table import get_table
-from sandi_sc.pl._canvas import SMALL, get_axes, set_title
+from sandi_sc.pl._canvas import SMALL, get_axes, set_title, spaced_out
 from sandi_sc.pl._heatmap import SEQUENTIAL, draw_heatmap
 from sandi_sc.tl._fitted import EMBEDDING, step_name
 
@@ -71,14 +71,17 @@ def label_budget(scores: "Evaluation", *, ax: Axes | None = None) -> Axes:
     if _checked(scores).curve.empty:
         raise ValueError("There are too few labelled cells for a label-budget curve.")
     ax = get_axes(ax, 5, 3.4)
+    counts = np.unique(scores.curve["n_references"])
+    # Once the rare types have run out, a larger budget adds only a few references.
+    counts = counts[spaced_out(np.log(counts), 0.08 * np.ptp(np.log(counts)))]
+    curve = scores.curve[scores.curve["n_references"].isin(counts)]
     for name, color in zip(("weighted", "macro"), PALETTE, strict=False):
-        draws = scores.curve.groupby("n_references")[f"{name}_f1"]
+        draws = curve.groupby("n_references")[f"{name}_f1"]
         mean, spread = draws.mean(), draws.std().fillna(0)
         ax.fill_between(mean.index, mean - spread, mean + spread, color=color, alpha=0.2, linewidth=0)
         ax.plot(mean.index, mean, "o-", color=color, markersize=4, label=name.capitalize())
     ax.set(xscale="log", xlabel="References", ylabel="F1", ylim=(None, min(ax.get_ylim()[1], 1.005)))
-    ticks = mean.index[np.diff(np.log(mean.index), prepend=-np.inf) > 0.07 * np.ptp(np.log(mean.index))]
-    ax.set_xticks(ticks, [f"{count:,.0f}" for count in ticks])
+    ax.set_xticks(counts, [f"{count:,.0f}" for count in counts])
     ax.xaxis.set_minor_locator(NullLocator())
     ax.legend(frameon=False, fontsize=SMALL, loc="lower right")
     return ax

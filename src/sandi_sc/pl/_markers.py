@@ -1,12 +1,15 @@
 """Marker values by cell, cluster and gate."""
 
 import math
+import re
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from matplotlib.ticker import MaxNLocator
 from spatialdata import SpatialData
 
 import sandi_sc as ss
@@ -15,7 +18,8 @@ from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.table import counted_cells, get_table
 from sandi_sc._messages import check_count, listing
 from sandi_sc._profiling.scaling import zscores
-from sandi_sc.pl._canvas import get_axes, new_figure, plain, set_names, set_title, text_width
+from sandi_sc._segmentation.channels import nuclear_channels
+from sandi_sc.pl._canvas import get_axes, new_figure, plain, set_names, set_title, spaced_out, text_width
 from sandi_sc.pl._heatmap import DIVERGING, SEQUENTIAL, draw_heatmap, show_values, written
 from sandi_sc.tl._population import as_names, type_column
 
@@ -45,10 +49,11 @@ def cell_markers(
     types = type_column(table, cluster_key)[counted].remove_unused_categories()
     if not (names := list(types.categories)):
         raise ValueError("Every cell is excluded or background, so there is nothing to draw.")
-    scores, generator = zscores(marker_means(table)[counted]), np.random.default_rng(rng)
+    shown = ~_is_repeated_stain(table.var_names)
+    scores, generator = zscores(marker_means(table)[np.ix_(counted, shown)]), np.random.default_rng(rng)
     drawn = [generator.permutation(np.flatnonzero(types.codes == code))[:n] for code in range(len(names))]
     bands = np.concatenate([scores[rows[np.arange(n) * len(rows) // n]] for rows in drawn])
-    markers = list(table.var_names)
+    markers = list(table.var_names[shown])
     width, slanted = np.clip(0.24 * len(markers), 2.4, 13), 0.72 * text_width(markers)
     ax = get_axes(ax, width + text_width(names) + 1.6, np.clip(0.42 * len(names), 2, 12) + slanted + 0.7)
     picture = show_values(ax, bands, DIVERGING, _Z_LIMITS, "z-score")
@@ -69,6 +74,8 @@ def cluster_markers(
 ) -> Axes:
     """Draw each cluster's, or each phenotype's, mean z-score of each marker.
 
+    A nuclear stain that every cycle repeats is shown once.
+
     Parameters
     ----------
     cluster_key
@@ -79,6 +86,7 @@ def cluster_markers(
     The axes.
     """
     profiles = ss.tl.cluster_profiles(data, cluster_key, table_key=table_key).rename_axis(columns=None)
+    profiles = profiles.loc[:, ~_is_repeated_stain(profiles.columns)]
     return draw_heatmap(profiles, ax, cmap=DIVERGING, limits=_Z_LIMITS, label="Mean z-score")
 
 
@@ -143,6 +151,13 @@ def gates(
     return axes
 
 
+def _is_repeated_stain(markers: pd.Index) -> np.ndarray:
+    """Mask the nuclear stains that differ from an earlier one only by a number, as `DAPI_cycle2` and `DNA2` do."""
+    names = markers.map(str)
+    stains = names.map(lambda name: re.sub(r"[\W_]*(cycle)?\d+$", "", name.lower()))
+    return stains.duplicated() & names.isin(nuclear_channels(list(names)))
+
+
 def _draw_gate(ax: Axes, values: np.ndarray, thresholds: np.ndarray) -> None:
     values, thresholds = values[np.isfinite(values)], np.unique(thresholds[np.isfinite(thresholds)])
     if len(values):
@@ -153,8 +168,11 @@ def _draw_gate(ax: Axes, values: np.ndarray, thresholds: np.ndarray) -> None:
         ax.hist(values.clip(edges[0], edges[-1]), edges, color="0.6", log=True)
         ax.set_xscale("function", functions=(_root, _square))
         ax.set_ylim(bottom=0.7)
-        ax.set_xticks([float(f"{tick:.2g}") for tick in edges[5::20]])
+        ticks = np.asarray(MaxNLocator(12, steps=[1, 2, 5, 10]).tick_values(edges[0], edges[-1]))
+        ticks = ticks[(ticks >= edges[0]) & (ticks <= edges[-1])]
+        ax.set_xticks(ticks[spaced_out(_root(ticks), 0.24 * (stop - start))])
         ax.xaxis.set_major_formatter("{x:g}")
+        ax.yaxis.set_major_formatter("{x:,.0f}")
     for threshold in thresholds:
         ax.axvline(threshold, color=PALETTE[3], linewidth=1.2, alpha=max(0.25, 1 / math.sqrt(len(thresholds))))
     ax.minorticks_off()

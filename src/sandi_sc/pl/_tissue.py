@@ -69,8 +69,8 @@ def segmentation(
     step = math.ceil(max(box.shape) / _MOST_PIXELS)
     composite = Composite.of(names, contrast_limits([image], names))
     picture = composite(np.moveaxis(read_channels(sdata, image, image.channel_rows(names), box, step), 0, -1))
-    # Yellow stands out from markers, but not from grey nuclei.
-    color = "#000000" if composite.is_light else "#ff2a55" if len(names) == 1 else "#ffe14d"
+    # White stands out from markers, but not from grey nuclei.
+    color = "#000000" if composite.is_light else "#ff2a55" if len(names) == 1 else "#ffffff"
     ax = _tissue_axes(ax, box.shape, list(composite.legend))
     _show_box(ax, picture, box)
     if region in sdata.labels:
