@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pandas as pd
+import tifffile
 from browsing import add_type, press, running_app, shown_cell, type_names
 from playwright.sync_api import expect
 
@@ -188,3 +190,45 @@ def test_labelling_in_jupyter(page, store, tmp_path):
             page.goto("about:blank")
             server.terminate()
     assert len((tmp_path / "cells.zarr.labels.jsonl").read_text().strip().splitlines()) == 4
+
+
+def test_a_cell_that_cannot_be_shown_is_not_labelled(page, store):
+    with running_app(store) as (_, address):
+        page.route("**/picture", lambda route: route.fulfill(json={"error": "The disk has gone."}))
+        page.goto(address)
+        expect(page.get_by_text("This cell cannot be shown")).to_be_visible()
+        first = shown_cell(page)
+        page.keyboard.press("b")
+        assert press(page, "s") == first
+        expect(page.locator(".total")).to_have_text("0")
+
+
+def test_inspecting_an_image_that_lacks_the_chosen_channel(page, tmp_path):
+    sdata = ss.datasets.tissue(2, size=64)
+    sdata.set_channel_names("slide2", [name.replace("PanCK", "CK7") for name in sdata["slide2"].c.values])
+    ss.io.write(sdata, tmp_path / "a.zarr")
+    with running_app(tmp_path / "a.zarr") as (_, address):
+        page.goto(address)
+        go(page, "Inspect")
+        page.get_by_role("button", name="PanCK").click()
+        page.get_by_label("Image", exact=True).select_option("slide2")
+        expect(page.get_by_alt_text("The outlines of slide2").or_(page.get_by_role("alert"))).to_be_visible()
+        assert not page.get_by_role("alert").count()
+
+
+def test_a_stacks_plane_is_chosen_on_the_page(page, tmp_path):
+    stack = np.arange(6, dtype=np.uint8).reshape(2, 3, 1, 1, 1) * np.ones((2, 32, 32), np.uint8)
+    tifffile.imwrite(tmp_path / "stack.tif", stack, imagej=True, metadata={"axes": "TZCYX"})
+    with running_app(tmp_path / "stack.tif") as (_, address):
+        page.goto(address)
+        expect(page.get_by_role("alert")).to_contain_text("2 time points; choose one with “Time point”")
+        page.get_by_label("Focal plane").fill("-1")
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("The focal plane must be 'max' or a whole number from 0, not '-1'")).to_be_visible()
+        page.get_by_label("Focal plane").fill("0")
+        page.get_by_label("Time point").fill("1")
+        page.keyboard.press("Enter")
+        page.get_by_role("button", name="Continue").click()
+        names = {}
+        exec(page.locator("pre").inner_text().partition("ss.im.segment")[0], names)
+    np.testing.assert_array_equal(names["sdata"]["stack"], stack[1, 0])

@@ -1,4 +1,6 @@
 import base64
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -162,3 +164,8 @@ def test_annotate_names_what_is_missing(embedded):
 def test_a_numbered_type_that_gets_a_name_has_a_colour_of_its_own(store):
     colors = [own["color"] for own in sitting_at(store, "A", "1").rename_type("1", "B")["types"]]
     assert len(set(colors)) == len(colors)
+
+
+def test_a_script_that_made_the_widget_ends_quietly(store):
+    code = f"import sandi_sc as ss; widget = ss.annotate(ss.io.read({str(store)!r}))"
+    assert "Traceback" not in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

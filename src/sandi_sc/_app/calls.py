@@ -24,6 +24,8 @@ _FIELDS = {
     "panel": "Marker sheet",
     "pattern": "Pattern of the names",
     "pixel_size": "Pixel size in µm",
+    "z": "Focal plane",
+    "time": "Time point",
     "reference_cycle": "Reference cycle",
     "positive_only": "Keep only cells with a membrane marker",
 }

@@ -3,11 +3,9 @@
 import base64
 import io
 import json
-import threading
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 from spatialdata import SpatialData
 
@@ -15,10 +13,9 @@ import sandi_sc as ss
 from sandi_sc._app.calls import Json, exposed
 from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import get_image, get_images
+from sandi_sc.pl._canvas import offscreen
 from sandi_sc.pl._registration import is_registered, recorded_shifts, worst_first
 from sandi_sc.pl._tissue import Window, close_up
-
-_PYPLOT = threading.Lock()
 
 
 class Inspection:
@@ -65,10 +62,7 @@ class Inspection:
         corner = np.clip(centre - size / 2, 0, image.shape[::-1] - size).astype(int)
         left, top, right, bottom = np.r_[corner, corner + size].tolist()
         picture = io.BytesIO()
-        with _PYPLOT:
-            try:
-                draw((left, top, right, bottom)).figure.savefig(picture, format="png", dpi=150)
-            finally:
-                pyplot.close("all")
+        with offscreen():
+            draw((left, top, right, bottom)).figure.savefig(picture, format="png", dpi=150)
         png = base64.b64encode(picture.getvalue()).decode()
         return {"png": png, "window": [left, top, right, bottom], "shape": image.shape}

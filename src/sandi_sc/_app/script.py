@@ -42,7 +42,7 @@ def script(options: Options, outputs: Outputs, steps: Collection[str], is_gated:
     elif options.cycles:
         reading = call("io.read_cycles", options.source, used="panel pattern pixel_size", on=None)
     else:
-        reading = call("io.read_images", options.source, used="pixel_size channel_names", on=None)
+        reading = call("io.read_images", options.source, used="pixel_size channel_names z time", on=None)
     given_cells = [call(f"io.add_{name}", path) for name in ("masks", "points") if (path := getattr(options, name))]
     calls = {
         "register": [call("im.register", used="reference_cycle")],

@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 from tornado.web import Application, HTTPError, RequestHandler, StaticFileHandler
@@ -74,7 +73,6 @@ def application(workbench: Workbench, token: str) -> Application:
 
 def serve(path: Path | None, port: int, browser: bool) -> None:
     """Serve the app until Ctrl+C, and then save the labels into the store."""
-    matplotlib.use("agg")
     workbench = Workbench()
     if path is not None:
         workbench.open(path)

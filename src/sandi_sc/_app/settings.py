@@ -28,6 +28,12 @@ def _positive(text: object) -> float:
     return value
 
 
+def _index(text: object) -> int:
+    if (value := int(str(text))) < 0:
+        raise ValueError
+    return value
+
+
 _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("panel", "channel_names", "metadata", "masks", "points", "model", "rules"), as_path),
     **dict.fromkeys(("pixel_size", "diameter"), _positive),
@@ -35,6 +41,12 @@ _READERS: dict[str, Callable[[Any], object]] = {
     **dict.fromkeys(("cycles", "positive_only", "phenotypes"), bool),
     "pattern": str,
     "reference_cycle": int,
+    "z": lambda text: "max" if str(text).strip().lower() == "max" else _index(text),
+    "time": _index,
+}
+_DEMANDS = {
+    "z": "focal plane must be 'max' or a whole number from 0",
+    "time": "time point must be a whole number from 0",
 }
 
 
@@ -47,7 +59,8 @@ def changed(options: Options, values: Mapping[str, Any]) -> Options:
         try:
             fields[name] = getattr(Options, name) if value in (None, "") else _READERS[name](value)
         except ValueError:
-            raise ValueError(f"The {name.replace('_', ' ')} must be a number above 0, not {value!r}.") from None
+            demand = _DEMANDS.get(name, f"{name.replace('_', ' ')} must be a number above 0")
+            raise ValueError(f"The {demand}, not {value!r}.") from None
     return replace(options, **fields)
 
 

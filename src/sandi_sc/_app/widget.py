@@ -33,18 +33,18 @@ class LabellingWidget(AnyWidget):
         self._labelling, self._threads = labelling, ThreadPoolExecutor(6)
         self.on_msg(lambda _, message, __: self._threads.submit(self._answer, message))
         self._pause = ExitStack()
-        self._hooks = {
-            "pre_run_cell": lambda *_: self._pause.enter_context(labelling.paused()),
-            "post_run_cell": lambda *_: self._pause.close(),
-        }
-        for event, hook in self._hooks.items():
-            if shell := get_ipython():
+        self._hooks = ExitStack()
+        if shell := get_ipython():
+            for event, hook in {
+                "pre_run_cell": lambda *_: self._pause.enter_context(labelling.paused()),
+                "post_run_cell": lambda *_: self._pause.close(),
+            }.items():
                 shell.events.register(event, hook)
+                self._hooks.callback(shell.events.unregister, event, hook)
 
     def close(self) -> None:
         """Close the view, and let go of the data."""
-        while self._hooks and (shell := get_ipython()):
-            shell.events.unregister(*self._hooks.popitem())
+        self._hooks.close()
         self._pause.close()
         super().close()
 

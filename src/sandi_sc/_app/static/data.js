@@ -76,7 +76,7 @@ function reading(app) {
   const { cycles } = form.values;
   const onchoose = (own) =>
     app.change("configure", {
-      values: { cycles: own, panel: "", channel_names: "", pattern: "", reference_cycle: "" },
+      values: { cycles: own, panel: "", channel_names: "", pattern: "", reference_cycle: "", z: "", time: "" },
     });
   return card(
     "How to read them",
@@ -100,6 +100,10 @@ function reading(app) {
         "Recognised by itself",
         "Only for unusual names, such as {specimen}_c{cycle}_f{fov}_{channel}.tif",
       ),
+    !cycles && [
+      form.text("z", "Focal plane", "Their maximum", "Only for stacks of planes: a number from 0, or max."),
+      form.text("time", "Time point", "None", "Only for time series: a number from 0."),
+    ],
     form.path(
       cycles ? "panel" : "channel_names",
       "Marker sheet",

@@ -73,7 +73,10 @@ export class InspectScreen {
   }
 
   #imageChoice() {
-    const { image, channels } = this.#shown;
+    const { image } = this.#shown;
+    const offered = this.outlined.find((own) => own.name === image).channels;
+    // A channel that only the last image had would have no button to switch it off.
+    const channels = (this.#shown.channels = this.#shown.channels.filter((own) => offered.includes(own)));
     const chip = (name) => {
       const toggled = channels.includes(name) ? channels.filter((own) => own !== name) : [...channels, name];
       return button(name, () => this.#set({ channels: toggled }), { "aria-pressed": channels.includes(name) });
@@ -86,7 +89,7 @@ export class InspectScreen {
         (own) => this.#set({ image: own, centre: null }),
       ),
       el("p.muted", {}, "Choose channels to show in place of the usual ones."),
-      el("div.chips", {}, this.outlined.find((own) => own.name === image).channels.map(chip)),
+      el("div.chips", {}, offered.map(chip)),
     ];
   }
 

@@ -15,6 +15,7 @@ export class LabellingScreen {
   #side = el("div.side");
   #cell = null; // On the stage, or on its way there.
   #isReady = false; // Keys count only while the cell that they would label can be seen.
+  #hasPicture = false; // A cell that cannot be shown can only be skipped.
   #isSuggested = true;
   #passed = new Set();
   #inRound = 0;
@@ -129,7 +130,7 @@ export class LabellingScreen {
   }
 
   #label(label, mayBeNone = false) {
-    if (!this.#isReady || !(label || mayBeNone)) return;
+    if (!this.#isReady || !this.#hasPicture || !(label || mayBeNone)) return;
     this.#act(async () => {
       const cell = this.#cell;
       this.#setTypes(await this.call("label", { cell, label }));
@@ -204,6 +205,7 @@ export class LabellingScreen {
     this.#setReady(false);
     const loaded = await this.messages.attempt(() => this.queue.load(cell));
     if (cell !== this.#cell) return;
+    this.#hasPicture = !!loaded;
     if (loaded) {
       this.stage.show(loaded[0]);
       this.list.setGuess(loaded[1]);
