@@ -12,7 +12,7 @@ from sandi_sc._pipeline.fingerprints import fingerprint
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 from sandi_sc._pipeline.run import _fingerprints, run
-from sandi_sc._pipeline.steps import READ_OPTIONS
+from sandi_sc._pipeline.steps import READ_OPTIONS, steps
 
 # A few dozen cells are too few for some markers to show two groups.
 pytestmark = pytest.mark.filterwarnings("ignore:The cells (do not fall|form no):sandi_sc.SandiWarning")
@@ -216,3 +216,17 @@ def test_exports_keep_out_of_the_input_and_of_other_peoples_folders(plain):
     outputs.exports.mkdir(parents=True)
     with pytest.raises(FileExistsError, match="No earlier run made"):
         steps_done(options, outputs)
+
+
+def test_a_type_too_scarce_to_learn_keeps_its_gates_name(embedded, tmp_path):
+    table = embedded["sandi"]
+    (tmp_path / "rules.txt").write_text("T: CD3+\nTumour: PanCK+\nRare: CD20+")
+    values = table.to_df()["CD20"].sort_values()
+    options = Options(tmp_path, rules=tmp_path / "rules.txt", thresholds={"CD20": float(values.iloc[-3])})
+    named = {step.name: step for step in steps(options)}
+    with pytest.warns(ss.SandiWarning, match="too few confidently gated cells of 'Rare'"):
+        named["gate"].run(embedded, options)
+    named["classify"].run(embedded, options)
+    rare = table.obs.query("gate == 'Rare'")
+    assert len(rare) and set(table.obs.query("phenotype == 'Rare'").index) == set(rare.index)
+    assert rare["uncertainty"].isna().all() and table.obs["uncertainty"].isna().sum() == len(rare)
