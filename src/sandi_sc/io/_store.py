@@ -101,7 +101,7 @@ def write(sdata: SpatialData, path: PathLike, *, overwrite: bool = False) -> Non
         saved = read_zarr(target, selection=reopened)
         for kind in reopened:
             for key in list(getattr(sdata, kind)):
-                getattr(sdata, kind)[key] = saved[key]
+                getattr(sdata, kind)[key] = getattr(saved, kind)[key]
         sdata.path = target
 
 
@@ -138,7 +138,7 @@ def _unchanged_rasters(content: Content, stored: SpatialData) -> list[tuple[str,
         (kind, key)
         for kind in _RASTERS
         for key, element in content[kind].items()
-        if key in getattr(stored, kind) and _identity(element) == _identity(stored[key])
+        if key in getattr(stored, kind) and _identity(element) == _identity(getattr(stored, kind)[key])
     ]
 
 
@@ -162,7 +162,11 @@ def _write_new(content: Content, attrs: Mapping[str, Any], skip: Sequence[tuple[
         kind: {key: prepare.get(kind, lambda same: same)(own) for key, own in some.items() if (kind, key) not in skip}
         for kind, some in content.items()
     }
-    SpatialData(**elements, attrs=attrs).write(path, consolidate_metadata=False)
+    # The root's attributes are parsed again for each element, and ours grow with the cohort, so they go in last.
+    described = SpatialData(attrs=attrs)
+    described.write_attrs(zarr_group=zarr.group())  # What cannot be stored is refused before the pixels are written.
+    SpatialData(**elements).write(path, consolidate_metadata=False)
+    described.write_attrs(zarr_group=zarr.open_group(path, mode="r+"))
 
 
 def _in_tiles(element: DataArray | DataTree) -> DataArray | DataTree:
@@ -192,12 +196,13 @@ def _without_tuples(value: Any) -> Any:
 
 
 def _link_rasters(rasters: Sequence[tuple[str, str]], old: Path, new: Path) -> None:
+    root = zarr.open_group(new, mode="r+", use_consolidated=False)
+    groups = {kind: root.require_group(kind) for kind in {kind for kind, _ in rasters}}
     for kind, key in rasters:
-        group = zarr.open_group(new, mode="r+", use_consolidated=False).require_group(kind)
         shutil.copytree(old / kind / key, new / kind / key, copy_function=_link)
-        if kind == "labels":
-            ome: Any = group.attrs.get("ome", {})
-            group.attrs["ome"] = {**ome, "labels": [*np.atleast_1d(ome.get("labels", [])).tolist(), key]}
+    if labels := [key for kind, key in rasters if kind == "labels"]:
+        ome: Any = groups["labels"].attrs.get("ome", {})
+        groups["labels"].attrs["ome"] = {**ome, "labels": [*np.atleast_1d(ome.get("labels", [])).tolist(), *labels]}
 
 
 def _link_users_files(old: Path, new: Path) -> None:
