@@ -57,6 +57,14 @@ def test_pixels_are_measured_again_only_if_they_or_the_table_have_changed(field,
         embedding(moved)
 
 
+@pytest.mark.parametrize("cap", ["recipe_default._TRAINING_CELLS", "recipe_paper._MOST_TRAINING_CELLS"])
+def test_the_record_counts_the_cells_that_were_trained_on(field, cap, monkeypatch):
+    monkeypatch.setattr(f"sandi_sc._phenotyping.{cap}", 40)
+    sdata = measured(field[0][:3], field[1])
+    ss.tl.embed(sdata, "paper" if "paper" in cap else "default", epochs=1)
+    assert sdata["sandi"].uns["sandi"]["embed"]["parameters"]["training_cells"] == 40 < sdata["sandi"].n_obs
+
+
 def test_the_papers_recipe_learns_from_brightfield_points():
     sdata = ss.datasets.tissue(1, size=448, modality="ihc", pixel_size=0.44, masks=False)
     ss.im.quantify(sdata)

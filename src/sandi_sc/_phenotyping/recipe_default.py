@@ -47,9 +47,11 @@ def fit_and_encode(
         for name, measure in {"level": positive_level, "contrast": contrast}.items()
     }
     cells = StainedCells(cohort, levels, stains, arrays)
-    learnt, history = _learn(cells, _training_cells(cells, training, rng), rng, device, epochs or contrastive.EPOCHS)
+    subset = _training_cells(cells, training, rng)
+    learnt, history = _learn(cells, subset, rng, device, epochs or contrastive.EPOCHS)
     blocks = [learnt[name].shape[1] for name in _BLOCKS]
-    encoder = Encoder({"recipe": "default", "brightfield": brightfield, "blocks": blocks}, arrays | learnt)
+    settings = {"recipe": "default", "brightfield": brightfield, "blocks": blocks, "training_cells": len(subset)}
+    encoder = Encoder(settings, arrays | learnt)
     return encoder, history, *_encode(encoder, cells, device)
 
 

@@ -27,7 +27,8 @@ def fit_encoder(
     patches, scale = training_patches(cohort.only(rng.permutation(training)[:_MOST_TRAINING_CELLS]))
     with seeded(rng, device):
         network, history = paper.train(patches, device, epochs or paper.EPOCHS)
-    return Encoder({"recipe": "paper"}, {"scale": scale, **network_arrays(network)}), history
+    settings = {"recipe": "paper", "training_cells": len(patches)}
+    return Encoder(settings, {"scale": scale, **network_arrays(network)}), history
 
 
 def training_patches(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:

@@ -113,7 +113,8 @@ def embed(
         )
     fitted = replace(fitted, settings={**fitted.settings, "channels": list(located.channels), "diameter": scale})
     fields = _fields(table, cohort.rows, features, sharpness, key_added)
-    record_embedding(table, fitted, fields, parameters | {"training_cells": len(training)}, key_added, history)
+    parameters["training_cells"] = fitted.settings["training_cells"]
+    record_embedding(table, fitted, fields, parameters, key_added, history)
     drop_stale_copies(sdata)
 
 
