@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from sandi_sc._tiles import Job, gather_each
 
@@ -34,10 +35,10 @@ def gather_side_by_side(jobs: Sequence[Sequence[Job[T]]], description: str) -> l
 
 @contextmanager
 def side_by_side(jobs: Sequence[Sequence[Job[T]]]) -> Iterator[list[list[Job[T]]]]:
-    """Give the jobs, to be run in the block, with a share of torch's threads; each would otherwise take every core."""
+    """Give the jobs, to be run in the block, with a share of the threads; each would otherwise take every core."""
     count = max(1, torch.get_num_threads() // max(sum(map(len, jobs)), 1))
     # Each thread has its own count, and a new one starts with the last that was set anywhere.
-    with torch_threads(count):
+    with torch_threads(count), threadpool_limits(count, "blas"):
         yield [[replace(job, function=partial(_with_threads, count, job.function)) for job in own] for own in jobs]
 
 

@@ -1,6 +1,8 @@
 """Running jobs on dask's current scheduler, in bounded memory, decoding each chunk about once."""
 
+import ctypes
 import math
+import platform
 import uuid
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -86,6 +88,9 @@ def _compute(graph: Mapping[Any, Any], groups: Sequence[list[Any]]) -> Iterator[
         held, needed = dict(zip(kept, chunks, strict=True)), needed_next
         del chunks
         yield from results
+    if len(groups) > 1 and platform.libc_ver()[0] == "glibc":
+        # Each thread's heap keeps its freed chunks, about a gigabyte in all, where no later table step can use them.
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _needed(graph: Mapping[Any, Any], keys: Sequence[Any], at_hand: Container[Any]) -> set[Any]:
