@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from itertools import takewhile
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tqdm.auto import tqdm
 
@@ -46,6 +46,11 @@ def listing(names: Iterable[object], most: int = 8) -> str:
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most:,} more" if len(quoted) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a number of things."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
     """Refuse an option's value unless it is one of `choices`."""
     if value not in (choices := list(choices)):
@@ -61,7 +66,9 @@ def check_count(option: str, value: object, least: int = 1, most: int | None = N
 
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
-    """Show a bar for a loop that lasts over a second, unless the variable `SANDI_SC_QUIET` is set."""
+    """Show a bar for a loop of over a second, unless `SANDI_SC_QUIET` is set. A log gets it once a minute."""
     if (watch := watcher.get()) is not None:
         return watch(items, description, total)
-    return tqdm(items, desc=description, total=total, delay=1, disable=bool(os.environ.get("SANDI_SC_QUIET")))
+    is_watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    pace: dict[str, Any] = {"delay": 1} if is_watched else dict.fromkeys(("delay", "mininterval", "maxinterval"), 60)
+    return tqdm(items, desc=description, total=total, disable=bool(os.environ.get("SANDI_SC_QUIET")), **pace)

@@ -104,7 +104,7 @@ def test_exclusions_that_a_later_call_lifts_are_pointed_out(sdata):
     add(sdata, "zones", [box(0, 0, 40, 80), box(40, 0, 80, 80)], name=["Fold", "Blur"])
     ss.tl.assign_regions(sdata, "zones", exclude="Fold")
     in_fold = sdata.tables["sandi"].obs["excluded"].sum()
-    with pytest.warns(ss.SandiWarning, match=f"^{in_fold} cells that were excluded"):
+    with pytest.warns(ss.SandiWarning, match=f"exclusion of {in_fold} cells"):
         ss.tl.assign_regions(sdata, "zones", exclude="Blur")
     ss.tl.assign_regions(sdata, "zones", exclude=["Fold", "Blur"])
 

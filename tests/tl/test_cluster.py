@@ -28,7 +28,7 @@ def test_clusters_profiles_and_the_table_of_phenotypes(tmp_path):
 def test_cells_off_the_map_and_with_gaps_follow_their_like():
     table = marker_table(each=100)
     table.X[::10, 1] = table.X[399] = np.nan
-    with pytest.warns(ss.SandiWarning, match="41 cells lack some values"):
+    with pytest.warns(ss.SandiWarning, match="missing in 41 cells"):
         ss.tl.cluster(table, max_cells=200)
     # So small a map may cut a type in two, but no cell may join another type.
     placed = table.obs[table.obs["cluster"] != "Noise"]

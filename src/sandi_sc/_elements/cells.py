@@ -111,7 +111,7 @@ def find_image(sdata: SpatialData, cells_key: str, among: Sequence[Image]) -> Im
     if len(candidates) != 1:
         keys = [image.key for image in beside] or image_keys(sdata)
         raise ValueError(
-            f"It is not clear which image {cells_key!r} lies on. Choose of {listing(keys)} with `image_key`."
+            f"It is not clear which image {cells_key!r} lies on. Choose from {listing(keys)} with `image_key`."
         )
     return candidates[0]
 

@@ -24,7 +24,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.notes import KEY, get_shared, set_shared
 from sandi_sc._elements.references import PERSON, get_references, put_references
 from sandi_sc._elements.table import PIXEL_POSITIONS, get_table
-from sandi_sc._messages import SandiWarning, warn
+from sandi_sc._messages import SandiWarning, counted, warn
 
 JOURNAL = "journal"
 
@@ -139,7 +139,7 @@ class Journal:
         taken = self._notes.get("taken", {}) | {line["sitting"]: line["number"] for line in lines}
         set_shared(self._sdata, JOURNAL, {"taken": taken, "types": lines[-1]["types"]})
         if lost := len(latest) - len(found):
-            warn(f"{lost:,} labels in {self.path} are of cells that this table does not have. They stay in that file.")
+            warn(f"This table has no cell for {counted(lost, 'label')} in {self.path}. That file is left as it is.")
 
 
 def restore_labels(sdata: SpatialData) -> None:

@@ -49,7 +49,7 @@ def get_table(data: SpatialData | AnnData, table_key: str | None = None) -> AnnD
         raise ValueError("There is no table of cells yet. Run `ss.im.quantify` first.")
     else:
         raise KeyError(
-            f"There is no table {table_key or KEY!r}. Run `ss.im.quantify`, or choose of {listing(data.tables)} with "
+            f"There is no table {table_key or KEY!r}. Run `ss.im.quantify`, or choose from {listing(data.tables)} with "
             "`table_key`."
         )
     if not table.n_obs:

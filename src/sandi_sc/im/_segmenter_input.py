@@ -64,7 +64,7 @@ def choose_stains(image: Image, nucleus: Channels, membrane: Channels, brightfie
         )
         return Stains(image.channels[2:], membranes, is_composite=True)
     raise ValueError(
-        f"No channel of image {image.key!r} is named like a nuclear stain. Choose of {listing(image.channels, 60)} "
+        f"No channel of image {image.key!r} is named like a nuclear stain. Choose from {listing(image.channels, 60)} "
         "with `nucleus`."
     )
 

@@ -13,7 +13,7 @@ from sandi_sc._elements.images import Image, ImageKey, get_images
 from sandi_sc._elements.notes import get_notes
 from sandi_sc._files import PathLike
 from sandi_sc._measurement.painting import painted
-from sandi_sc._messages import warn
+from sandi_sc._messages import counted, warn
 from sandi_sc._nn.device import resolve_device
 from sandi_sc._segmentation.fine_tuning import MaskedTile, fine_tune, masked_tiles
 from sandi_sc._segmentation.segmenter import Segmenter
@@ -82,7 +82,7 @@ def train_segmenter(
         )
     if complete and others > cells:
         warn(
-            f"The masks hold {cells:,} cells, but about {others:,} more lie around them and will be learnt as "
+            f"The masks hold {counted(cells, 'cell')}, but about {others:,} more lie around them and will be learnt as "
             "background. If you outlined only some of the cells that you want, say `complete=False`."
         )
     network, losses = fine_tune(start.network, tiles, int(steps), resolved, generator)

@@ -12,7 +12,7 @@ from sandi_sc._elements.images import PixelSize, add_image, pixel_sizes_by_image
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.notes import set_notes
 from sandi_sc._files import PathLike
-from sandi_sc._messages import inform, listing, progress
+from sandi_sc._messages import counted, inform, listing, progress
 from sandi_sc._sheets import read_sheet, text
 from sandi_sc.io._file_names import file_names
 from sandi_sc.io._inform import COMPONENTS, exports_of_kind
@@ -77,7 +77,9 @@ def read_images(
     for key, (path, _, raster) in zip(keys, images, strict=True):
         count = len(raster.pixels)
         if given is not None and len(given) != count:
-            raise ValueError(f"`channel_names` has {len(given)} names, but {path.name} has {count} channels.")
+            raise ValueError(
+                f"`channel_names` has {counted(len(given), 'name')}, but {path.name} has {counted(count, 'channel')}."
+            )
         channels = given or raster.channels or [f"channel_{index}" for index in range(count)]
         add_image(sdata, key, raster.pixels, channels, pixel_size=sizes.get(key, raster.pixel_size))
         if raster.coarser:

@@ -7,7 +7,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.cells import add_point_frames
 from sandi_sc._elements.names import legal_key
 from sandi_sc._elements.table import storable
-from sandi_sc._messages import listing, warn
+from sandi_sc._messages import counted, listing, warn
 from sandi_sc._sheets import text
 from sandi_sc.io._positions import Positions, PositionSource, read_positions
 from sandi_sc.io._qupath import CELL_KINDS
@@ -39,7 +39,7 @@ def add_points(sdata: SpatialData, source: PositionSource) -> None:
 def _points(positions: Positions) -> pd.DataFrame:
     frame = positions.frame
     if "object_type" in frame and 0 < (is_cell := frame["object_type"].isin(CELL_KINDS)).sum() < len(frame):
-        warn(f"The {(~is_cell).sum():,} annotations among the detections of {positions.origin} were left out.")
+        warn(f"Left out {counted((~is_cell).sum(), 'annotation')} among the detections of {positions.origin}.")
         frame = frame[is_cell]
     # A store with a column of no values cannot be opened again.
     frame = frame.dropna(axis=1, how="all")

@@ -34,8 +34,8 @@ def _from_ome(tiff: Any, count: int) -> tuple[list[str | None], list[float]]:
     is_resized, is_picked = held[1:] != stated[1:], count < len(names)
     warn(
         f"{tiff.filename} holds {held} channels, rows and columns, but its OME description is of {stated}."
-        + f" The first {count} of its channel names are used; check them, or give `channel_names`." * is_picked
-        + " Its pixel size may not apply, and is not used; give `pixel_size`." * (is_resized and any(sides))
+        + f" Without `channel_names`, the first {count} of its channel names are used." * is_picked
+        + " Its pixel size may not apply, so only `pixel_size` can set one." * (is_resized and any(sides))
     )
     return names[:count], [] if is_resized else sides
 

@@ -15,7 +15,7 @@ from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.places import Places, geometries_of, places_beside, places_of, spaces_of
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import get_table, storable
-from sandi_sc._messages import listing, warn
+from sandi_sc._messages import counted, listing, warn
 from sandi_sc._spatial.matching import cells_in_shapes, shape_areas
 from sandi_sc.tl._population import as_names, check_key_added
 
@@ -92,7 +92,7 @@ def assign_regions(
         if (excluded != before).any() or (banned and "excluded" not in table.obs):
             record_step(table, "exclude_regions", {"exclude": banned}, {"obs/excluded": excluded})
         if banned and (lifted := int((before & ~excluded).sum())):
-            warn(f"{lifted:,} cells that were excluded now count again. To keep them out, exclude all areas at once.")
+            warn(f"The exclusion of {counted(lifted, 'cell')} was lifted. To keep it, exclude all areas at once.")
     drop_stale_copies(sdata)
 
 

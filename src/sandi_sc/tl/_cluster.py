@@ -12,7 +12,7 @@ from sandi_sc._elements.copies import drop_stale_copies
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step, written_fields
 from sandi_sc._elements.table import UNASSIGNED, get_table, included_cells, is_ours, obs_column
-from sandi_sc._messages import check_count, inform, listing, warn
+from sandi_sc._messages import check_count, counted, inform, listing, warn
 from sandi_sc._profiling.clusters import NOISE, find_clusters, follow_neighbours
 from sandi_sc._profiling.layout import lay_out, neighbour_graph
 from sandi_sc._profiling.rules import find_marker
@@ -101,7 +101,7 @@ def cluster(
             features[is_rest], features[mapped], graph, positions[mapped], labels[mapped]
         )
     if incomplete := int((included & ~is_measured.all(axis=1)).sum()):
-        warn(f"{incomplete:,} cells lack some values, and were placed by those they have; with none, they are noise.")
+        warn(f"Values are missing in {counted(incomplete, 'cell')}, placed by those left; with none, a cell is noise.")
     if labels.max() == NOISE:
         warn(f"The cells form no separate groups of {smallest} or more, so all are {_NOISE_NAME!r}.")
     elif (share := np.mean(labels[included] == 0)) > 0.8:

@@ -74,7 +74,7 @@ def get_embedded(table: AnnData, use_rep: str | None) -> Embedded:
     key = use_rep or EMBEDDING
     if key not in table.obsm:
         raise KeyError(
-            f"There is no obsm[{key!r}]. Run `ss.tl.embed`, or choose of {listing(table.obsm)} with `use_rep`."
+            f"There is no obsm[{key!r}]. Run `ss.tl.embed`, or choose from {listing(table.obsm)} with `use_rep`."
         )
     features = np.asarray(table.obsm[key], np.float32)
     record = record_of(table, f"obsm/{key}")
