@@ -86,7 +86,8 @@ def text(frame: pd.DataFrame, name: str) -> pd.Series:
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 == 0).all():
         column = column.astype("Int64")
     cells = column.astype(object).where(column.notna(), "").astype(str).astype(object)
-    return cells.map({cell: _tidy(cell) for cell in cells.unique()}).astype(object)
+    # Not `unique`, which takes text to end at a NUL, as fixed-width exports leave.
+    return cells.map({cell: _tidy(cell) for cell in set(cells.tolist())}).astype(object)
 
 
 def numbers(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -39,6 +39,10 @@ def test_names_that_look_alike_are_alike_and_errors_are_gaps(tmp_path):
     assert typed(frame, "dose").dropna().to_dict() == {3: 2.5}
 
 
+def test_padding_with_nul_leaves_other_rows_alone(tmp_path):
+    assert list(text(sheet(tmp_path, "x,y\nT\0,1\nB,2\nT,3"), "x")) == ["T", "B", "T"]
+
+
 def test_a_workbook_with_a_title_and_channels_out_of_order(tmp_path):
     rows = [["Panel of May", None], [None, None], ["Channel", "Marker "], [2, "NA"], [1, "DAPI"], [3, "None"]]
     pd.DataFrame(rows).to_excel(tmp_path / "a.xlsx", header=False, index=False)
