@@ -1,6 +1,9 @@
+import itertools
+import queue
 import socket
 import subprocess
 import sys
+from functools import partial
 
 import dask
 import numpy as np
@@ -11,6 +14,7 @@ from distributed import LocalCluster, get_worker
 from typer.testing import CliRunner
 
 from sandi_sc._cli import app
+from sandi_sc._messages import progress
 from sandi_sc._pipeline.cluster import on_cluster
 
 
@@ -21,7 +25,7 @@ def invoke(*arguments):
 def test_help_imports_nothing_heavy():
     code = "import sys, sandi_sc._cli; sys.exit(any(name in sys.modules for name in ('numpy', 'pandas', 'torch')))"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-    assert invoke("run", "--help").exit_code == 0
+    assert (result := invoke("run", "--help")).exit_code == 0 and "<bool>" not in result.output
 
 
 def test_bad_input_is_a_sentence(tmp_path):
@@ -97,3 +101,41 @@ def test_the_demo_passes_its_checks_and_run_takes_it_up(tmp_path):
     assert "the column “gate”" in (tmp_path / "report.html").read_text(encoding="utf-8")
     cells = pd.read_csv(tmp_path / "cells.csv")
     assert "phenotype" not in cells and not cells["is_reference"].any() and "CD8 T cell" in set(cells["gate"])
+
+
+def test_warnings_reach_the_report_and_a_reused_run_for_as_long_as_they_hold(tmp_path):
+    for folder, array in (("in", np.ones((2, 20, 20), "u2")), ("in/masks", np.pad(np.ones((6, 6), "u2"), 7))):
+        (tmp_path / folder).mkdir()
+        tifffile.imwrite(tmp_path / folder / "a.tif", array, metadata={"axes": "CYX"[-array.ndim :]})
+    (tmp_path / "in/channels.csv").write_text("name\nA\nB\n")
+    command = ("run", tmp_path / "in", "-o", tmp_path / "out")
+    assert "masks is not used. To take the cells from it, give it as --masks." in invoke(*command).output
+
+    def told(x):
+        (tmp_path / "dots.csv").write_text(f"x,y,class\n{x},10,T\n")
+        more = ("--masks", tmp_path / "in/masks", "--references", tmp_path / "dots.csv", "--export", "phenotyper")
+        return invoke(*command, *more).output, (tmp_path / "out/report.html").read_text(encoding="utf-8")
+
+    (first, _), (again, report) = told(1), told(1)
+    for text in (first, again, report):
+        assert text.count("channels.csv is not used") == text.count("1 of 1 references lie on no cell") == 1
+    assert "quantify   reused" in again and "no cell is a reference; give --rules or --references" in again
+    assert "phenotyper skipped: there are no phenotypes" in again and "1 cell, in" in again
+    assert not any("on no cell" in text for text in told(10))
+
+
+def test_a_run_says_that_it_waits_for_workers(monkeypatch):
+    monkeypatch.setattr("sandi_sc._pipeline.cluster._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("sandi_sc._pipeline.cluster.warn", (said := queue.Queue()).put)
+    local = LocalCluster(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+    with local as cluster, on_cluster(cluster.scheduler_address):
+        cluster.scale(0)
+        assert "no workers left" in said.get(timeout=60)
+
+
+def test_a_log_gets_no_flood_of_progress_bars(monkeypatch, capsys):
+    monkeypatch.delenv("SANDI_SC_QUIET")
+    monkeypatch.delitem(sys.modules, "ipykernel", raising=False)
+    monkeypatch.setattr("tqdm.std.time", partial(next, itertools.count(0, 0.2)))
+    list(progress(range(1000), "Training"))
+    assert 1 <= capsys.readouterr().err.count("Training") <= 6

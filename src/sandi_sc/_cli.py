@@ -12,11 +12,29 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 import sandi_sc
 from sandi_sc._app import MISSING_APP
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _BareFlags:
+    """Leaves `<bool>` out of the help, where it would suggest that a flag takes a value."""
+
+    def get_params(self, ctx: Any) -> Any:
+        params = super().get_params(ctx)  # type: ignore[misc]
+        for flag in (param for param in params if getattr(param, "is_flag", False)):
+            flag.display_type_rich = lambda ctx: None
+        return params
+
+
+class _Command(_BareFlags, TyperCommand): ...
+
+
+class _Group(_BareFlags, TyperGroup): ...
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 _INPUT, _CELLS, _NAMES, _MACHINES = "Input", "Cells", "Phenotypes", "Machines"
 # The library's messages name functions and arguments in backticks. These are their options here.
@@ -52,13 +70,14 @@ def main(
     """From multiplex tissue images to named cells."""
 
 
-@app.command()
+@app.command(cls=_Command)
 def run(
     source: Annotated[Path, typer.Argument(metavar="INPUT", help="A folder of raw cycles or of images, or one image.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the store, CSV files and report.")],
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start afresh, replacing the results in OUT.")] = False,
     export: Annotated[
-        list[str] | None, typer.Option(metavar="KIND", help="Also write geojson, images, masks or h5ad. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="KIND", help="Also write geojson, images, masks, h5ad or phenotyper. Repeatable."),
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The seed of every random choice.")] = 0,
     cycles: Annotated[
@@ -91,7 +110,9 @@ def run(
     threshold: Annotated[list[str] | None, _option(_NAMES, "Set one by hand, as CD3=450. Repeatable.")] = None,
     references: Annotated[Path | None, _option(_NAMES, "Named dots: GeoJSON, XML, a sheet, or a folder.")] = None,
     reference_column: Annotated[str | None, _option(_NAMES, "The column with the dots' names.")] = None,
-    phenotyper: Annotated[Path | None, _option(_NAMES, "A saved Phenotyper, in place of learning.")] = None,
+    phenotyper: Annotated[
+        Path | None, _option(_NAMES, "A file from --export phenotyper, in place of learning.")
+    ] = None,
     phenotypes: Annotated[bool, _option(_NAMES, "Learn phenotypes from gated cells and references.")] = True,
     device: Annotated[
         str, _option(_MACHINES, "Where the networks run: auto (the default), cpu, cuda or mps.")
@@ -107,6 +128,7 @@ def run(
             from sandi_sc._pipeline.cluster import on_cluster
 
             stack.enter_context(on_cluster(scheduler))
+        from sandi_sc._messages import counted
         from sandi_sc._pipeline.options import Options
         from sandi_sc._pipeline.outputs import Outputs
         from sandi_sc._pipeline.run import run as run_pipeline
@@ -144,13 +166,13 @@ def run(
         outputs = Outputs.at(out)
         sdata = run_pipeline(options, outputs, overwrite=overwrite, tell=_Log())
         write_report(sdata, outputs, source.absolute().name, _Log())
-    typer.echo(f"{sdata.tables['sandi'].n_obs:,} cells, in {outputs.store} and {outputs.sheets['cells']}")
+    typer.echo(f"{counted(sdata.tables['sandi'].n_obs, 'cell')}, in {outputs.store} and {outputs.sheets['cells']}")
     typer.echo(f"The report is {outputs.report}")
-    if export:
+    if export and outputs.exports.exists():
         typer.echo(f"The exports are in {outputs.exports}")
 
 
-@app.command()
+@app.command(cls=_Command)
 def demo(
     out: Annotated[Path, typer.Option("--out", "-o", help="A new folder, or that of an earlier demo.")] = Path(
         "sandi_demo"
@@ -171,7 +193,7 @@ def demo(
         raise typer.Exit(1)
 
 
-@app.command("app")
+@app.command("app", cls=_Command)
 def open_app(
     path: Annotated[Path | None, typer.Argument(help="A folder of images, one image, or saved results.")] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port; by default a free one.")] = 0,
@@ -211,7 +233,10 @@ class _Log:
         if state == "started":
             self.started = time.monotonic()
         else:
-            typer.echo(f"{step:<10} {state}" + f" in {time.monotonic() - self.started:.1f} s" * (state == "done"))
+            typer.echo(
+                f"{step:<10} {_with_options(state)}"
+                + f" in {time.monotonic() - self.started:.1f} s" * (state == "done")
+            )
 
 
 @contextmanager
@@ -242,7 +267,11 @@ def _show_warning(message: Warning | str, category: type[Warning], *_: Any, **__
 
 
 def _say(kind: str, message: object) -> None:
-    typer.echo(f"{kind}: {re.sub(r'`([A-Za-z_][^` ]*)`', _as_option, str(message))}", err=True)
+    typer.echo(f"{kind}: {_with_options(str(message))}", err=True)
+
+
+def _with_options(text: str) -> str:
+    return re.sub(r"`([A-Za-z_][^` ]*)`", _as_option, text)
 
 
 def _as_option(found: re.Match[str]) -> str:

@@ -62,7 +62,6 @@ def test_from_raw_cycles_to_saved_phenotypes(page, tmp_path):
         add_type(page, "Tumour")
         add_type(page, MARKUP)
         given = {press(page, key): {"1": "Tumour", "2": MARKUP, "b": "background"}[key] for key in "1212121b"}
-        expect(page.locator(".accuracy")).to_contain_text("%")
         expect(page.locator(".type").first).to_contain_text("cell")
         assert page.locator(".labelling img").count() == 0
 
@@ -78,6 +77,8 @@ def test_from_raw_cycles_to_saved_phenotypes(page, tmp_path):
     assert set(pd.read_csv(out / "shifts.csv")["reference"]) == {2}
     assert ss.io.read_images(out / "aligned")["Bx001_fov1"].shape == saved["Bx001_fov1"].shape
     assert "Tumour" in (out / "report.html").read_text()
+    assert "Tumour" in (out / "geojson" / "Bx001_fov1.geojson").read_text()
+    assert set(ss.Phenotyper.load(out / "panel.sandi").classes) == {"Tumour", MARKUP, "background"}
 
 
 def test_a_killed_app_loses_no_label(page, store):
@@ -87,7 +88,8 @@ def test_a_killed_app_loses_no_label(page, store):
         for name in ("Tumour", "Stroma", "Immune"):
             add_type(page, name)
         given = {press(page, key): type_names(page)[int(key) - 1] for key in "12312312"}
-        expect(page.locator(".accuracy")).to_contain_text("%")
+        expect(page.locator(".type").first).to_contain_text("cell")
+        expect(page.locator(".accuracy")).to_have_text("–")
         press(page, "s")
         mistake = press(page, "3")
         press(page, "u")

@@ -63,7 +63,7 @@ def test_a_label_never_goes_to_another_cell_of_the_same_name(store):
     sdata["sandi"].obsm["spatial_px"] += 5
     fit = Labelling(sdata).refit()
     assert fit["types"][-1]["labels"] == 0
-    assert "1 labels in" in fit["notices"][0]
+    assert "no cell for 1 label in" in fit["notices"][0]
 
 
 def test_without_a_store_labels_go_to_the_working_directory(embedded, tmp_path, monkeypatch):
@@ -169,3 +169,12 @@ def test_a_numbered_type_that_gets_a_name_has_a_colour_of_its_own(store):
 def test_a_script_that_made_the_widget_ends_quietly(store):
     code = f"import sandi_sc as ss; widget = ss.annotate(ss.io.read({str(store)!r}))"
     assert "Traceback" not in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+
+
+def test_accuracy_waits_for_enough_labels(store):
+    sitting = sitting_at(store, "A", "B")
+    for number, cell in enumerate(read_as_saved(store)["sandi"].obs_names[:30]):
+        if number == 29:
+            assert sitting.accuracy() is None
+        sitting.label(cell, "AB"[number % 2])
+    assert 0 <= sitting.accuracy()["value"] <= 1

@@ -227,3 +227,11 @@ def test_reading_a_store_after_a_crash_gives_the_unsaved_labels(store):
     ss.tl.set_references(sdata, {cell: "B"})
     ss.io.write(sdata, store)
     assert ss.io.read(store)["sandi"].obs["reference_label"].dropna().to_dict() == {cell: "B"}
+
+
+def test_a_phenotyper_is_saved_only_with_phenotypes(store):
+    workbench, _ = opened(store)
+    workbench.save(["phenotyper"])
+    assert finished(workbench)["outcome"] == "failed"
+    workbench.save(["phenotyper", "sheets"])
+    assert (task := finished(workbench))["outcome"] == "done" and "no phenotypes" in task["notices"][0]

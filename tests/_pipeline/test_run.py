@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 
 import anndata
@@ -110,6 +111,7 @@ def test_other_peoples_files_are_not_replaced(plain):
         ({"cycles": True, "channel_names": None, "z": 0}, "`z` cannot be used with raw cycles"),
         ({"label_key": "kind"}, "no effect without `references`"),
         ({"exports": ("pdf",)}, "must be one of"),
+        ({"exports": ("phenotyper",)}, "no phenotyper to export"),
     ],
 )
 def test_mistakes_are_found_before_any_work(plain, change, message):
@@ -177,12 +179,14 @@ def test_a_saved_phenotyper_names_the_cells(plain, classified, tmp_path):
     with pytest.raises(ValueError, match="The phenotyper needs the markers"):
         steps_done(replace(options, channel_names=None), outputs)
     assert steps_done(options, outputs, until="predict") == ["read", "cells", "quantify", "gate", "predict"]
-    assert steps_done(options, outputs, until="predict") == []
+    assert steps_done(replace(options, exports=("phenotyper",)), outputs, until="predict") == ["phenotyper"]
+    exported = ss.Phenotyper.load(outputs.exports / "phenotyper" / "panel.sandi")
+    shutil.rmtree(outputs.exports)
 
     by_hand = ss.io.read_images(options.source, channel_names=options.channel_names)
     ss.io.add_masks(by_hand, options.masks)
     ss.im.quantify(by_hand)
-    ss.Phenotyper.load(tmp_path / "model").predict(by_hand)
+    exported.predict(by_hand)
     cells = pd.read_csv(outputs.sheets["cells"])
     assert list(cells["phenotype"]) == list(by_hand["sandi"].obs["phenotype"]) and "is_reference" not in cells
     steps_done(replace(options, phenotyper=None, phenotypes=False), outputs, until="classify")
@@ -203,7 +207,13 @@ def test_exports_are_reused_until_outdated(plain, tmp_path):
     (folder / "masks" / "slide1_mask.ome.tif").unlink()
     (folder / "geojson" / "mine.geojson").write_text("mine")
     options = replace(options, seed=1, exports=("images", "masks"))
-    assert steps_done(options, outputs, until="gate") == ["gate", "masks"]
+    with pytest.warns(ss.SandiWarning, match="was outdated and is removed") as told:
+        assert steps_done(options, outputs, until="gate") == ["gate", "masks"]
+    removed = " ".join(str(own.message) for own in told)
+    assert [kind for kind in kinds if str(folder / kind) in removed] == ["geojson", "h5ad"]
+    assert not (folder / "h5ad").exists()
+    with pytest.raises(ValueError, match="Give a copy"):
+        steps_done(replace(options, masks=folder / "masks"), outputs)
     left = sorted(path.name for path in folder.glob("*/*"))
     assert left == ["mine.geojson", "slide1.ome.tif", "slide1_mask.ome.tif"]
 
@@ -230,3 +240,26 @@ def test_a_type_too_scarce_to_learn_keeps_its_gates_name(embedded, tmp_path):
     rare = table.obs.query("gate == 'Rare'")
     assert len(rare) and set(table.obs.query("phenotype == 'Rare'").index) == set(rare.index)
     assert rare["uncertainty"].isna().all() and table.obs["uncertainty"].isna().sum() == len(rare)
+
+
+@pytest.mark.filterwarnings("error:The cells do not fall:sandi_sc.SandiWarning")
+def test_shipped_gates_warn_only_where_the_phenotypes_depend_on_them(classified, tmp_path):
+    classified["sandi"].X[:, list(classified["sandi"].var_names).index("CD20")] = 1
+    gate = next(step for step in steps(Options(tmp_path)) if step.name == "gate")
+    gate.run(classified, Options(tmp_path, references=tmp_path))
+    with pytest.warns(ss.SandiWarning, match="do not fall .* 'CD20'"):
+        gate.run(classified, Options(tmp_path, phenotypes=False))
+
+
+@pytest.mark.parametrize(
+    ("shape", "metadata", "message"),
+    [((3, 8, 8), {}, "one panel"), ((2, 8, 8), {"PhysicalSizeX": 1, "PhysicalSizeY": 1}, "cannot mix µm")],
+)
+def test_unlike_images_are_refused_before_any_work(tmp_path, shape, metadata, message):
+    for name, size, own in (("a", (2, 8, 8), {}), ("b", shape, metadata)):
+        pixels = np.zeros(size, "u2")
+        tifffile.imwrite(
+            tmp_path / f"{name}.ome.tif", pixels, photometric="minisblack", metadata={"axes": "CYX", **own}
+        )
+    with pytest.raises(ValueError, match=message):
+        steps_done(Options(tmp_path), Outputs.at(tmp_path / "out"), stop_at="cells")

@@ -24,6 +24,7 @@ _FIELDS = {
     "panel": "Marker sheet",
     "pattern": "Pattern of the names",
     "pixel_size": "Pixel size in µm",
+    "masks": "Masks",
     "z": "Focal plane",
     "time": "Time point",
     "reference_cycle": "Reference cycle",

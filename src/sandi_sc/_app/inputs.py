@@ -13,11 +13,10 @@ from sandi_sc._elements.notes import keys_with_role
 from sandi_sc._segmentation.channels import nuclear_channels
 from sandi_sc.im._stack import stack_channels
 from sandi_sc.io._csv import write_frame
-from sandi_sc.io._rasters import image_files, is_raster
+from sandi_sc.io._rasters import is_raster
 from sandi_sc.io._store import is_store
 
 _SHEETS = (".csv", ".tsv", ".xlsx", ".txt", ".geojson")
-_MARKER_SHEETS = ("panel.csv", "panel.xlsx", "markers.csv", "channels.csv")
 _MOST_ENTRIES = 2000
 
 
@@ -43,19 +42,6 @@ def _kind(path: Path) -> str | None:
     except (OSError, ValueError):
         return None  # One entry that cannot be read must not hide the others.
     return "sheet" if path.suffix.lower() in _SHEETS else None
-
-
-def images_and_masks(path: Path) -> tuple[Path, Path | None]:
-    """Tell a folder's images from their masks, where each have a subfolder; the masks would be read as images."""
-    images = next((path / name for name in ("images", "img") if (path / name).is_dir()), None)
-    if images is None or not (path / "masks").is_dir() or image_files(path, is_deep=False):
-        return path, None
-    return images, path / "masks"
-
-
-def marker_sheet_in(source: Path) -> Path | None:
-    """Find a sheet of marker names among the images."""
-    return next((source / name for name in _MARKER_SHEETS if (source / name).is_file()), None)
 
 
 def overview(sdata: SpatialData) -> Json:

@@ -25,6 +25,8 @@ from sandi_sc.tl._fitted import PHENOTYPE, get_embedded
 # A round is 8 cells. The others are labelled while the classifier refits, so that nobody waits for it.
 _SUGGESTED = 14
 _GALLERY = 8
+# Labels that an estimate of accuracy needs. Even with these, its standard error is up to 9 points.
+_FEWEST_SCORED, _FEWEST_OF_A_TYPE = 30, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,9 +105,11 @@ class Labelling:
 
     @exposed
     def accuracy(self) -> Json | None:
-        """Estimate the accuracy, once people have labelled two cells each of two types."""
+        """Estimate the accuracy, once people have labelled enough cells, and of two types."""
         with self.settled() as table:
-            if sum(count > 1 for count in self.labels.counts(by_person=True).values()) < 2 or self._fit is None:
+            counts = self.labels.counts(by_person=True)
+            has_two_types = sum(count >= _FEWEST_OF_A_TYPE for count in counts.values()) > 1
+            if counts.total() < _FEWEST_SCORED or not has_two_types or self._fit is None:
                 return None
             scores = ss.tl.evaluate(table)
             return {"value": scores.accuracy, "method": scores.method, "f1": list(scores.per_class["f1"].items())}

@@ -15,9 +15,11 @@ from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import get_images
 from sandi_sc._elements.journal import Journal
 from sandi_sc._elements.notes import KEY, keys_with_role
+from sandi_sc._pipeline.companions import images_and_masks, marker_sheet_in
+from sandi_sc._pipeline.exports import PHENOTYPER_FILE, write_geojson
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
-from sandi_sc._pipeline.run import Listener, has_outdated_steps, run
+from sandi_sc._pipeline.run import Listener, has_outdated_steps, run, run_step
 from sandi_sc._pipeline.steps import READ_OPTIONS, Step, read, resolved, steps
 from sandi_sc._profiling.rules import immune_rules
 from sandi_sc._swap import recover_folder
@@ -38,7 +40,7 @@ class Project:
         self.outputs = Outputs.at(path.with_name(f"{path.name}_results")) if store is None else _outputs_of(store)
         self._ran_with = settings.saved_settings(self.outputs.store)
         self.is_store = store is not None and self._ran_with is None
-        source = inputs.images_and_masks(path)[0].resolve()
+        source = images_and_masks(path)[0].resolve()
         is_resumed = self._ran_with is not None and (store is not None or self._ran_with.source.resolve() == source)
         self.options = self._ran_with if self._ran_with and is_resumed else _first_options(store or path)
         if not self.is_store and settings.has_new_markers(self.outputs.store):
@@ -98,7 +100,7 @@ class Project:
         for step in self._steps():
             if step.name == last or not _is_done(step, sdata):
                 tell(step.name, "started")
-                if not (reason := step.run(sdata, self.options)):
+                if not (reason := run_step(step, sdata, self.options)):
                     ss.io.write(sdata, self.outputs.store)
                 tell(step.name, f"skipped: {reason}" if reason else "done")
             if step.name == last:
@@ -106,9 +108,14 @@ class Project:
 
     def export_paths(self) -> dict[str, Path]:
         """Give the place of each thing that can be saved."""
-        cells = self.outputs.sheets["cells"]
-        images = self.outputs.beside("aligned")
-        return {"store": self.outputs.store, "sheets": cells, "images": images, "report": self.outputs.report}
+        return {
+            "store": self.outputs.store,
+            "sheets": self.outputs.sheets["cells"],
+            "report": self.outputs.report,
+            "images": self.outputs.beside("aligned"),
+            "geojson": self.outputs.beside("geojson"),
+            "phenotyper": self.outputs.beside(PHENOTYPER_FILE),
+        }
 
     def export(self, what: str) -> None:
         """Save one of `export_paths`."""
@@ -120,6 +127,8 @@ class Project:
             "store": ss.io.write,
             "images": ss.io.write_images,
             "report": ss.report,
+            "geojson": write_geojson,
+            "phenotyper": lambda own, file: ss.Phenotyper.from_sdata(own).save(file),
         }
         writers[what](sdata, path)
         if what == "store":
@@ -201,9 +210,9 @@ def _first_options(path: Path) -> Options:
     if is_store(path):
         # A store may have its own types already, which those of the rules must not join unasked.
         return Options(path, phenotypes=False, labelling=True)
-    source, masks = inputs.images_and_masks(path)
+    source, masks = images_and_masks(path)
     options = Options(source, masks=masks, labelling=True)
-    sheet = inputs.marker_sheet_in(source) or inputs.marker_sheet_in(path)
+    sheet = marker_sheet_in(source) or marker_sheet_in(path)
     return options if sheet is None else _with_markers(options, sheet)
 
 

@@ -14,6 +14,8 @@ from sandi_sc._app.project import Project
 from sandi_sc._app.settings import as_path
 from sandi_sc._app.tasks import Task
 from sandi_sc._elements.journal import Journal
+from sandi_sc._messages import warn
+from sandi_sc._pipeline.exports import why_not_exportable
 
 
 class Workbench:
@@ -118,7 +120,7 @@ class Workbench:
 
     @exposed
     def save(self, what: Sequence[str]) -> Json:
-        """Start saving some of the store, the sheets, the images and the report."""
+        """Start saving some of the project's `export_paths`."""
         return self._start("save", lambda project, _: self._export(project, what))
 
     @exposed
@@ -139,6 +141,13 @@ class Workbench:
             self._labelling = Labelling(project.results())
         edits = self._labelling.labels.edits if self._labelling else 0
         with self._labelling.settled() if self._labelling else nullcontext():
+            reasons = {name: why_not_exportable(name, project.results()) for name in what}
+            what = [name for name, reason in reasons.items() if reason is None]
+            for name in reasons.keys() - what:
+                refusal = f"{project.export_paths()[name].name} was not saved: {reasons[name]}."
+                if not what:
+                    raise ValueError(refusal)
+                warn(refusal)
             for name in what:
                 project.export(name)
                 self._saved_edits = edits if name == "store" else self._saved_edits

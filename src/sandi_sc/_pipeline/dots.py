@@ -1,5 +1,6 @@
 """References that a run takes from files, and takes back when those change."""
 
+import warnings
 from pathlib import Path
 from typing import cast
 
@@ -21,7 +22,10 @@ def import_dots(sdata: SpatialData, options: Options) -> None:
     """Put the dots of `options.references` in place of those that an earlier run imported."""
     withdraw_dots(sdata)
     others = all_references(sdata)
-    ss.io.add_references(sdata, cast(Path, options.references), label_key=options.label_key)
+    with warnings.catch_warnings():
+        # The cells may yet change. Dots with no cell are told of at `quantify`, whether that runs or is reused.
+        warnings.filterwarnings("ignore", ".* dots lie on no cell", ss.SandiWarning)
+        ss.io.add_references(sdata, cast(Path, options.references), label_key=options.label_key)
     listed = all_references(sdata)
     set_shared(sdata, DOTS, listed.loc[~_is_among(listed, others), _IDENTITY].to_dict("list"))
 

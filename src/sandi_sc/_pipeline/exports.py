@@ -4,7 +4,9 @@ A list in their folder tells which files a run wrote, and from what, so that no 
 """
 
 import json
-from collections.abc import Callable
+import shutil
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,38 +15,48 @@ from spatialdata import SpatialData
 
 import sandi_sc as ss
 from sandi_sc._elements.notes import KEY, get_shared
+from sandi_sc._elements.steps import get_step
 from sandi_sc._files import replacing
-from sandi_sc._messages import check_choice
+from sandi_sc._messages import check_choice, warn
 from sandi_sc._pipeline.fingerprints import STATE, digest
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
 
+PHENOTYPER_FILE = "panel.sandi"
 _LIST = ".written.json"
 
 
-def _write_geojson(sdata: SpatialData, folder: Path) -> None:
+def write_geojson(sdata: SpatialData, folder: Path) -> None:
+    """Write the cells under the best names that they have."""
     named_by = next((key for key in ("phenotype", "gate", "cluster") if key in sdata.tables[KEY].obs), None)
     ss.io.write_geojson(sdata, folder, cluster_key=named_by)
 
 
 _WRITERS: dict[str, Callable[[SpatialData, Path], None]] = {
-    "geojson": _write_geojson,
+    "geojson": write_geojson,
     "images": lambda sdata, folder: ss.io.write_images(sdata, folder),
     "masks": lambda sdata, folder: ss.io.write_masks(sdata, folder),
     "h5ad": lambda sdata, folder: ss.io.write_h5ad(sdata, folder / "cells.h5ad"),
+    "phenotyper": lambda sdata, folder: ss.Phenotyper.from_sdata(sdata).save(folder / PHENOTYPER_FILE),
 }
 # The kinds that do not show the table, with the steps that they do show.
 _SHOWN_STEPS = {"images": ("read", "register"), "masks": ("cells",)}
 
 
 def check_exports(options: Options, outputs: Outputs, overwrite: bool) -> None:
-    """Refuse, before any work, exports that cannot be made or that would land among other files."""
+    """Refuse, before any work, exports that cannot be made or would land among other files, and exports as input."""
+    exported = [outputs.exports / kind / name for kind, own in _written(outputs).items() for name in own["files"]]
+    for path in (options.source, options.masks, options.points, options.references, options.phenotyper):
+        if path is not None and any(file.is_relative_to(path.resolve()) for file in exported):
+            raise ValueError(f"This run may replace or remove its earlier exports in {path}. Give a copy of them.")
     if not options.exports:
         return
     for kind in options.exports:
         check_choice("exports", kind, _WRITERS)
     if "masks" in options.exports and options.points and not options.masks:
         raise ValueError("Cells given as `points` have no masks to export.")
+    if "phenotyper" in options.exports and not options.phenotypes:
+        raise ValueError("There will be no phenotyper to export, as phenotypes were not asked for.")
     for folder in (options.source, options.masks, options.points, options.references):
         if folder is not None and outputs.exports.is_relative_to(folder.resolve()):
             raise ValueError(f"Exports inside {folder} would be read as input next time. Put the results elsewhere.")
@@ -52,15 +64,30 @@ def check_exports(options: Options, outputs: Outputs, overwrite: bool) -> None:
         raise FileExistsError(f"No earlier run made {outputs.exports}. Move it, or allow replacing with `overwrite`.")
 
 
-def remove_outdated_exports(sdata: SpatialData, outputs: Outputs) -> None:
-    """Remove what earlier runs exported from other results than those just saved."""
+def why_not_exportable(kind: str, sdata: SpatialData) -> str | None:
+    """Tell what the results lack for a kind of file."""
+    if kind in ("geojson", "h5ad", "phenotyper") and KEY not in sdata.tables:
+        return "no cells have been measured"
+    if kind == "phenotyper" and get_step(sdata.tables[KEY], "classify") is None:
+        return "there are no phenotypes, which take references of two types"
+    return None
+
+
+def remove_outdated_exports(sdata: SpatialData, outputs: Outputs, wanted: Collection[str]) -> None:
+    """Remove what earlier runs exported from other results than those just saved; tell of kinds not `wanted`."""
     written = _written(outputs)
     outdated = [kind for kind, own in written.items() if own["from"] != _origin(kind, sdata, outputs)]
     for kind in outdated:
         for name in written.pop(kind)["files"]:
             (outputs.exports / kind / name).unlink(missing_ok=True)
+        with suppress(OSError):  # It holds files of the user's.
+            (outputs.exports / kind).rmdir()
+        if kind not in wanted:
+            warn(f"The export in {outputs.exports / kind} was outdated and is removed. Ask for it with `exports`.")
     if outdated:
         _note(outputs, written)
+        if not written and list(outputs.exports.iterdir()) == [outputs.exports / _LIST]:
+            shutil.rmtree(outputs.exports)
 
 
 def is_exported(kind: str, outputs: Outputs) -> bool:

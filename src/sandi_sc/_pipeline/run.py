@@ -11,13 +11,15 @@ from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_
 from sandi_sc._elements.references import all_references, set_waiting
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.steps import drop_dependents, get_step
-from sandi_sc._messages import SandiWarning, listing
+from sandi_sc._messages import SandiWarning, listing, warn
+from sandi_sc._pipeline.companions import unused_companions
 from sandi_sc._pipeline.dots import DOTS, withdraw_dots
-from sandi_sc._pipeline.exports import check_exports, export, is_exported, remove_outdated_exports
+from sandi_sc._pipeline.exports import check_exports, export, is_exported, remove_outdated_exports, why_not_exportable
 from sandi_sc._pipeline.fingerprints import STATE, digest, fingerprint
 from sandi_sc._pipeline.options import Options
 from sandi_sc._pipeline.outputs import Outputs
-from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_markers, read, resolved, steps
+from sandi_sc._pipeline.step_warnings import keep_warnings, overheard, repeat_warnings
+from sandi_sc._pipeline.steps import READ_OPTIONS, Step, check_input, read, resolved, steps
 from sandi_sc._swap import recover_folder
 from sandi_sc.io._store import read_as_saved
 
@@ -48,15 +50,20 @@ def run(
     is_unsaved = earlier is not None and Journal(earlier).restore() > 0
     if earlier is not None and get_shared(earlier, STATE)["read"] == [prints["read"]] and _has_input(earlier, options):
         sdata = earlier
+        repeat_warnings(sdata, "read")
         tell("read", "reused")
     else:
         tell("read", "started")
-        sdata = read(options)
+        with overheard() as heard:
+            for hint in unused_companions(options):
+                warn(hint)
+            sdata = read(options)
+        keep_warnings(sdata, "read", heard)
         set_shared(sdata, STATE, {"read": [prints["read"]]})
         if earlier is not None:
             _carry_references(earlier, sdata)
         tell("read", "done")
-    check_markers(sdata, options)
+    check_input(sdata, options)
     wanted = steps(options)
     if until is not None:
         wanted = wanted[: [step.name for step in wanted].index(until) + 1]
@@ -65,22 +72,33 @@ def run(
         warnings.filterwarnings("ignore", "(?s).*were dropped, as ", SandiWarning)
         if options.references is None:
             is_unsaved |= withdraw_dots(sdata)
+            keep_warnings(sdata, "references", [])
         for step in wanted:
             if get_shared(sdata, STATE).get(step.name) == [prints[step.name], digest(step.trace(sdata))]:
+                repeat_warnings(sdata, step.name)
                 tell(step.name, "reused")
                 continue
             tell(step.name, "started")
-            reason = step.run(sdata, options)
+            reason = run_step(step, sdata, options)
             is_unsaved |= _record(sdata, step, options, prints[step.name], is_skipped=bool(reason))
             if is_unsaved and step.name not in _QUICK_STEPS:
-                _save(sdata, outputs)
+                _save(sdata, options, outputs)
                 is_unsaved = False
             tell(step.name, f"skipped: {reason}" if reason else "done")
     if is_unsaved:
-        _save(sdata, outputs)
+        _save(sdata, options, outputs)
     outputs.write_sheets(sdata)
     _write_exports(sdata, options, outputs, tell)
     return sdata
+
+
+def run_step(step: Step, sdata: SpatialData, options: Options) -> str | None:
+    """Run a step and keep its warnings, or give the reason why it was skipped."""
+    with overheard() as heard:
+        reason = step.run(sdata, options)
+    # What was dropped is news only at the time.
+    keep_warnings(sdata, step.name, [text for text in heard if "were dropped, as " not in text])
+    return reason
 
 
 def has_outdated_steps(sdata: SpatialData, options: Options) -> bool:
@@ -105,17 +123,19 @@ def _fingerprints(options: Options, of_input: str) -> dict[str, str]:
     return prints
 
 
-def _save(sdata: SpatialData, outputs: Outputs) -> None:
+def _save(sdata: SpatialData, options: Options, outputs: Outputs) -> None:
     outputs.remove_sheets()
     ss.io.write(sdata, outputs.store, overwrite=True)
-    remove_outdated_exports(sdata, outputs)
+    remove_outdated_exports(sdata, outputs, options.exports)
 
 
 def _write_exports(sdata: SpatialData, options: Options, outputs: Outputs, tell: Listener) -> None:
-    remove_outdated_exports(sdata, outputs)
+    remove_outdated_exports(sdata, outputs, options.exports)
     for kind in dict.fromkeys(options.exports):
         if is_exported(kind, outputs):
             tell(kind, "reused")
+        elif reason := why_not_exportable(kind, sdata):
+            tell(kind, f"skipped: {reason}")
         else:
             tell(kind, "started")
             export(kind, sdata, outputs)

@@ -1,5 +1,6 @@
 """The steps of a run: what each does, what it depends on, and what it leaves behind."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,7 +11,7 @@ from spatialdata import SpatialData
 
 import sandi_sc as ss
 from sandi_sc._elements.cycles import get_cycles
-from sandi_sc._elements.images import get_images
+from sandi_sc._elements.images import Image, common_unit, get_images
 from sandi_sc._elements.notes import KEY, get_notes, get_shared, keys_with_role
 from sandi_sc._elements.references import PERSON, get_references, put_references
 from sandi_sc._elements.rows import own_table
@@ -100,8 +101,10 @@ def read(options: Options) -> SpatialData:
     return sdata
 
 
-def check_markers(sdata: SpatialData, options: Options) -> None:
-    """Refuse misspelt markers and rules, and another panel's phenotyper, now rather than after hours of work."""
+def check_input(sdata: SpatialData, options: Options) -> None:
+    """Refuse unlike images, misspelt markers and rules, and another panel's phenotyper, before hours of work."""
+    if not options.cycles:
+        _check_alike(get_images(sdata))
     markers = list(stack_channels(get_cycles(sdata)).index) if options.cycles else get_images(sdata)[0].channels
     known = {name.lower() for name in markers}
     unknown = [name for name in (*options.nucleus, *options.membrane) if name.lower() not in known]
@@ -112,6 +115,19 @@ def check_markers(sdata: SpatialData, options: Options) -> None:
     needed = [] if options.phenotyper is None else ss.Phenotyper.load(options.phenotyper).channels
     if lacking := [name for name in needed if name.lower() not in known]:
         raise ValueError(f"The phenotyper needs the markers {listing(lacking, 60)}; there are {listing(markers, 60)}.")
+
+
+def _check_alike(images: list[Image]) -> None:
+    """Refuse images that cannot share one table."""
+    first, *others = images
+    for image in others:
+        if set(map(str.lower, image.channels)) != set(map(str.lower, first.channels)):
+            raise ValueError(
+                f"A run takes images of one panel, but {first.key!r} has the channels {listing(first.channels, 60)} "
+                f"and {image.key!r} has {listing(image.channels, 60)}. Put each panel in a folder of its own"
+                + (", or name them alike with `channel_names`." if len(image.channels) == len(first.channels) else ".")
+            )
+    common_unit({image.key: image.pixel_size for image in images})
 
 
 def _register(sdata: SpatialData, options: Options) -> None:
@@ -141,18 +157,23 @@ def _gate(sdata: SpatialData, options: Options) -> str | None:
         return "no shipped rule fits these markers, and no rules were given"
     # The shipped rules' names must not join the user's own types unasked.
     teaches = options.phenotypes and not options.phenotyper and bool(options.rules or not options.references)
-    ss.tl.gate(sdata, options.rules, thresholds=options.thresholds, as_references=teaches, rng=options.seed)
+    is_named_otherwise = options.phenotyper or (options.references and not _why_no_phenotypes(sdata, options))
+    with warnings.catch_warnings():
+        if is_named_otherwise and not (options.rules or options.thresholds):
+            # Nobody asked for these gates, and the phenotypes do not depend on them.
+            warnings.filterwarnings("ignore", "The cells do not fall into", ss.SandiWarning)
+        ss.tl.gate(sdata, options.rules, thresholds=options.thresholds, as_references=teaches, rng=options.seed)
     return None
 
 
 def _why_no_phenotypes(sdata: SpatialData, options: Options) -> str | None:
     if not options.phenotypes and not options.labelling:
         return "phenotypes were not asked for"
-    return (
-        "there are references of fewer than two types"
-        if get_references(sdata.tables[KEY])["label"].nunique() < 2
-        else None
-    )
+    if len(types := get_references(sdata.tables[KEY])["label"].dropna().unique()) > 1:
+        return None
+    found = f"all references are of the type {listing(types)}" if len(types) else "no cell is a reference"
+    advice = "label cells of two types" if options.labelling else "give `rules` or `references` of two types"
+    return f"{found}; {advice}"
 
 
 def _embed(sdata: SpatialData, options: Options) -> str | None:

@@ -1,5 +1,6 @@
 """Putting the page together."""
 
+import re
 from datetime import date
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -7,12 +8,31 @@ from spatialdata import SpatialData
 
 import sandi_sc
 from sandi_sc._elements.notes import KEY, get_shared
+from sandi_sc._elements.references import all_references
+from sandi_sc._elements.rows import own_table
+from sandi_sc._elements.steps import get_step
 from sandi_sc._elements.table import get_table
 from sandi_sc._files import PathLike, replacing
-from sandi_sc._messages import progress
+from sandi_sc._messages import listing, progress
 from sandi_sc._report import cells, images, methods, space
 from sandi_sc._report.blocks import Section
 from sandi_sc.tl._population import open_population
+
+# Where a run keeps a step's warnings: in the step's record in the table or, by step, in `attrs["sandi"]`.
+WARNINGS = "warnings"
+_STEPS_OF = {
+    "Data": ("read",),
+    "Registration": ("register",),
+    "Cells": ("references", "cells", "quantify"),
+    "Gates": ("gate",),
+    "Phenotypes": ("embed", "classify"),
+    "Clusters": ("cluster",),
+}
+# Warnings of what the sections find out for themselves.
+_CHECKED_HERE = re.compile(
+    "^Alignment failed|showed too little to be matched|^No background was subtracted|^No cells were found"
+    "|^There are no cells in|only NaN pixels|^The cells form no separate groups"
+)
 
 
 def report(
@@ -66,6 +86,8 @@ def report(
         sections = [Section(name) for name in parts]
         for section in progress(sections, "Writing the report"):
             parts[section.title](section)
+            given = [text for step in _STEPS_OF.get(section.title, ()) for text in warnings_of(sdata, step)]
+            section.problems += [text for text in given if not _CHECKED_HERE.search(text)]
         page = templates.get_template("page.html").render(
             title=title,
             version=sandi_sc.__version__,
@@ -73,3 +95,19 @@ def report(
             sections=[section for section in sections if section.blocks or section.problems],
         )
         scratch.write_text(page, encoding="utf-8", errors="replace")
+
+
+def warnings_of(sdata: SpatialData, step: str) -> list[str]:
+    """Give what a run's step warned of, as far as it still holds."""
+    table = own_table(sdata)
+    record = {} if table is None else get_step(table, step) or {}
+    kept = map(str, [*get_shared(sdata, WARNINGS, {}).get(step, ()), *record.get(WARNINGS, ())])
+    # References change without `quantify` running again, so those with no cell are counted anew.
+    given = [text for text in kept if "references lie on no cell" not in text]
+    if step == "quantify" and record and len(lost := (listed := all_references(sdata)).query("cell == ''")):
+        places = (f"{own.label} on {own.image} at x = {own.x:.0f}, y = {own.y:.0f}" for own in lost.itertuples())
+        given.append(
+            f"{len(lost):,} of {len(listed):,} references lie on no cell, or on one with another label: "
+            f"{listing(places, 3)}."
+        )
+    return given

@@ -278,7 +278,7 @@ export class LabellingScreen {
           "With a few dozen labels it can be ten points off.",
           ...scores.f1.map(([name, f1]) => `${name}: F1 ${f1.toFixed(2)}`),
         ]
-      : ["Needs two labels each of two types."];
+      : ["Needs 30 labels, with five each of two types."];
     const figure = (value, text, title) => el("div", { title }, el("strong", {}, value), el("small", {}, text));
     const steps = Array.from({ length: ROUND }, (_, index) => el("i", { "data-done": index < this.#inRound }));
     fill(

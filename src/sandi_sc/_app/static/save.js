@@ -8,6 +8,8 @@ const EXPORTS = {
   sheets: ["CSV files", "A row for each cell; shifts, thresholds and clusters beside it."],
   report: ["The report", "One HTML page with every step's figures and problems."],
   images: ["Aligned images", "An OME-TIFF for each field, for QuPath or Fiji."],
+  geojson: ["GeoJSON", "Each image's cells with their phenotypes, for QuPath."],
+  phenotyper: ["The phenotyper", "Names the cells of new slides of this panel, with sandi-sc run --phenotyper."],
 };
 
 export function saveScreen(app) {
