@@ -16,6 +16,8 @@ import torch
 from annotated import DATA, SETS, fields, read_pixels
 from scipy import ndimage
 from scores import score
+from skimage.color import rgb2hed
+from skimage.data import immunohistochemistry
 from skimage.feature import peak_local_max
 from skimage.filters import threshold_otsu
 from skimage.segmentation import watershed
@@ -127,6 +129,17 @@ def unseen(model: str | None, split: str) -> Rows:
             yield f"{name}, {'whole cells' if own else 'nuclei'}", score(cases)
 
 
+def dab(model: str | None, split: str) -> Rows:
+    """Nuclei in scikit-image's DAB picture, which has no labels, from its colours and from its unmixed haematoxylin."""
+    picture = immunohistochemistry()
+    brown = ndimage.uniform_filter(picture[..., 0].astype(float) - picture[..., 2], 11) > 10
+    haematoxylin = rgb2hed(picture)[None, ..., 0].astype(np.float32)
+    for name, pixels in {"colours": picture.transpose(2, 0, 1), "haematoxylin": haematoxylin}.items():
+        labels = segment(pixels, model=model)
+        under_dab = ndimage.mean(brown, labels, np.arange(1, labels.max() + 1)) > 0.5
+        yield name, {"nuclei": len(under_dab), "under DAB": under_dab.sum()}
+
+
 def _cpu_seconds(call: Callable[[], object]) -> float:
     start = time.process_time()
     call()
@@ -174,7 +187,7 @@ def speed(model: str | None, split: str) -> Rows:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (accuracy, positive, dots, unseen, fine_tuning, speed)}
+    parts = {part.__name__: part for part in (accuracy, positive, dots, unseen, dab, fine_tuning, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of: {', '.join(parts)}")
     parser.add_argument("--model", help="a segmenter's file, in place of the shipped weights")
