@@ -198,3 +198,23 @@ def test_a_table_comes_back_from_h5ad_and_its_labels_from_csv(measured, tmp_path
     ss.io.write_csv(measured, tmp_path / "cells.csv")
     ss.io.add_references(measured, tmp_path / "cells.csv", label_key="reference_label", replace=True)
     assert references(measured) == {"a_5": "None", "b_2_24": "CD4+"}
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_a_type_is_one_type_however_it_is_typed(sdata, tmp_path, has_table):
+    ss.io.add_masks(sdata, {"a": squares()})
+    if has_table:
+        ss.im.quantify(sdata, image_key="a")
+    sheet = pd.DataFrame(
+        {"x": [2, 3, 12, 22, 52], "y": 2, "type": ["t cell", "T cell", "T cell", "Tcell", "unassigned"]}
+    )
+    write_features(tmp_path / "a.geojson", [feature(shapely.Point(32, 2), "annotation", "T CELL")])
+    for source in ({"a": sheet}, tmp_path / "a.geojson"):
+        with pytest.warns(ss.SandiWarning, match="letter case.*became 'T cell'"):
+            ss.io.add_references(sdata, source)
+    ss.im.quantify(sdata, image_key="a")
+    with pytest.warns(ss.SandiWarning, match="'t Cell' became 'T cell'"):
+        ss.tl.set_references(sdata, {"a_5": "t Cell"})
+    assert references(sdata) == {f"a_{cell}": "T cell" for cell in range(1, 6)}
+    ss.tl.set_references(sdata, dict.fromkeys(references(sdata), "T Cell"))
+    assert set(references(sdata).values()) == {"T Cell"}

@@ -51,3 +51,12 @@ def test_a_gates_labels_estimate_nothing(classified):
     table.obs["reference_source"] = table.obs["reference_source"].cat.rename_categories(["gate"])
     with pytest.raises(ValueError, match="a person has named"):
         ss.tl.evaluate(table)
+
+
+def test_known_types_in_another_letter_case_score_the_same_and_are_pointed_out(classified):
+    obs = classified["sandi"].obs
+    obs["typed"] = obs["true_type"].astype(str).where(obs["instance_id"] % 2 == 0, obs["true_type"].str.upper())
+    with pytest.warns(ss.SandiWarning, match="letter case"):
+        assert ss.tl.evaluate(classified, "typed").accuracy == ss.tl.evaluate(classified, "true_type").accuracy
+    with pytest.warns(ss.SandiWarning, match="'B CELL', 'B cell'.*counted apart"):
+        ss.tl.composition(classified, cluster_key="typed")

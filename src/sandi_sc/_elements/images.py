@@ -14,7 +14,7 @@ from spatialdata.models import Image2DModel
 from spatialdata.transformations import Scale, get_transformation, set_transformation
 from xarray import DataArray, DataTree
 
-from sandi_sc._elements.names import unique_names
+from sandi_sc._elements.names import close_names, unique_names
 from sandi_sc._elements.notes import get_notes, get_shared, keys_with_role, set_notes, spatial_elements
 from sandi_sc._messages import listing
 from sandi_sc._tiles import Job, grid, stream
@@ -42,8 +42,11 @@ class Image:
         """Give the position of each of these channels; letter case is ignored."""
         position = {name.lower(): index for index, name in enumerate(self.channels)}
         if missing := [name for name in channels if str(name).lower() not in position]:
+            close = dict.fromkeys(own for name in missing for own in close_names(str(name), self.channels))
+            hint = f" Did you mean {listing(close)}?" if close else ""
             raise ValueError(
-                f"Image {self.key!r} lacks the channels {listing(missing, 40)}; it has {listing(self.channels, 60)}."
+                f"Image {self.key!r} lacks the channels {listing(missing, 40)}.{hint} It has "
+                f"{listing(self.channels, 60)}."
             )
         return [position[str(name).lower()] for name in channels]
 

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 
+import pandas as pd
 from anndata import AnnData
 from spatialdata import SpatialData, sanitize_name
 
-from sandi_sc._messages import listing
+from sandi_sc._messages import listing, warn
 
 
 def legal_key(text: str, taken: Iterable[str] = ()) -> str:
@@ -36,6 +38,44 @@ def unique_names(names: Iterable[str]) -> list[str]:
         repeated = name.lower() in {earlier.lower() for earlier in result}
         result.append(unique_name(name, result + given) if repeated else name)
     return result
+
+
+def one_spelling(names: pd.Series, known: Iterable[str] = ()) -> pd.Series:
+    """Spell alike the names of types that differ only in letter case or spacing, and tell of it.
+
+    The spelling is one of those `known`, or else the commonest.
+    """
+    typed = names.dropna().value_counts().sort_index().sort_values(ascending=False, kind="stable").index
+    known = dict.fromkeys(known)
+    chosen: dict[str, str] = {}
+    for name in (*known, *typed):
+        chosen.setdefault(_folded(name), name)
+    changed = {name: usual for name in typed if name not in known and (usual := chosen[_folded(name)]) != name}
+    if changed:
+        warn(
+            "Names that differ only in letter case or spacing are one type, so "
+            f"{listing(changed)} became {listing(changed.values())}."
+        )
+    return names.map(lambda name: changed.get(name, name)).astype(object)
+
+
+def alike_names(names: Iterable[str]) -> list[str]:
+    """List the names that differ from another only in letter case or spacing."""
+    folded = {name: _folded(name) for name in names}
+    spellings = Counter(folded.values())
+    return sorted((name for name in folded if spellings[folded[name]] > 1), key=folded.__getitem__)
+
+
+def close_names(name: str, names: Sequence[str]) -> list[str]:
+    """List what a name may have meant: those that hold it as a word, or else those that are spelt nearly so."""
+    word = re.compile(rf"(?<![^\W_]){re.escape(name.strip())}(?![^\W_])", re.IGNORECASE)
+    spelt = {_folded(own): own for own in names}
+    holding = [own for own in names if name.strip() and word.search(own)]
+    return holding or [spelt[own] for own in get_close_matches(_folded(name), spelt, cutoff=0.8)]
+
+
+def _folded(name: str) -> str:
+    return "".join(name.split()).casefold()
 
 
 def check_storable_names(table: AnnData, table_key: str) -> None:

@@ -28,6 +28,11 @@ def get_references(table: AnnData) -> pd.DataFrame:
     return pd.DataFrame({"label": label, "source": source})
 
 
+def named_types(references: pd.DataFrame) -> list[str]:
+    """List the types in a frame or list of references, the commonest first."""
+    return list(references["label"].value_counts().index)
+
+
 def put_references(table: AnnData, references: pd.DataFrame, listed: pd.DataFrame | None = None) -> None:
     """Store a frame like that of `get_references`, and drop what was learnt from other references.
 

@@ -8,11 +8,13 @@ from spatialdata import SpatialData
 from sandi_sc._elements.cells import get_labels
 from sandi_sc._elements.images import get_image
 from sandi_sc._elements.matching import PlacedCells, rematch_references
+from sandi_sc._elements.names import one_spelling
 from sandi_sc._elements.references import (
     PERSON,
     all_references,
     as_list,
     get_references,
+    named_types,
     put_references,
     set_waiting,
 )
@@ -33,7 +35,8 @@ def add_references(
     Parameters
     ----------
     source
-        Anything that `add_points` takes. Dots without a name are passed over.
+        Anything that `add_points` takes. Dots without a name are passed over. Names that differ only in letter case
+        or spacing are one type.
     label_key
         The column with the phenotypes. By default the first of `phenotype`, `classification`, `class`, `cell_type`,
         `type` and `label`.
@@ -48,11 +51,14 @@ def add_references(
     dots = pd.concat([_named_dots(own, label_key) for own in read_positions(sdata, source)], ignore_index=True)
     if dots.empty:
         raise ValueError("None of these cells has a phenotype. Is it in another column? Choose that with `label_key`.")
-    dots = dots.drop_duplicates().reset_index(drop=True)
     earlier = as_list() if replace else all_references(sdata)
     places = ["image", "y", "x"]
     earlier = earlier[~pd.MultiIndex.from_frame(earlier[places]).isin(pd.MultiIndex.from_frame(dots[places]))]
-    if (table := own_table(sdata)) is None:
+    table, known = own_table(sdata), named_types(earlier)
+    if table is not None and not replace:
+        known += named_types(get_references(table).loc[lambda own: own["source"] != PERSON])
+    dots = dots.assign(label=one_spelling(dots["label"], known)).drop_duplicates().reset_index(drop=True)
+    if table is None:
         set_waiting(sdata, pd.concat([earlier, dots], ignore_index=True))
         inform(f"{len(dots):,} references will be matched to their cells by `quantify`.")
         return
@@ -87,7 +93,7 @@ def _named_dots(positions: Positions, label_key: str | None) -> pd.DataFrame:
     # An id counts only where its cell lies at the dot; it settles a centre that falls on a neighbour.
     cells = (f"{positions.image.key}_" + text(frame, "cell_id")).to_numpy() if "cell_id" in frame else ""
     dots = {"cell": cells, "image": positions.image.key, **{axis: frame[axis].to_numpy() for axis in "yx"}}
-    return as_list({**dots, "label": labels.to_numpy()})[~labels.isin(["", UNASSIGNED]).to_numpy()]
+    return as_list({**dots, "label": labels.to_numpy()})[~labels.str.lower().isin(["", UNASSIGNED.lower()]).to_numpy()]
 
 
 def _cells(sdata: SpatialData, table: AnnData, rows: np.ndarray) -> PlacedCells:

@@ -10,6 +10,7 @@ from anndata import AnnData
 from sklearn.metrics import precision_recall_fscore_support
 from spatialdata import SpatialData
 
+from sandi_sc._elements.names import one_spelling
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.table import UNASSIGNED, get_table, obs_column
 from sandi_sc._messages import check_choice, listing, progress
@@ -96,7 +97,9 @@ def evaluate(
     embedded = get_embedded(table, parameters.get("use_rep")).among(teaching_cells(table, labels))
     if truth_key is None:
         return _from_references(table, embedded, labels, recipe, generator)
-    truth = obs_column(table, truth_key, "truth_key").astype(object).map(str, na_action="ignore").to_numpy(object)
+    typed = obs_column(table, truth_key, "truth_key").astype(object).map(str, na_action="ignore")
+    called = table.obs[cluster_key] if cluster_key in table.obs else pd.Series(labels)
+    truth = one_spelling(typed, map(str, called.dropna().unique())).to_numpy(object)
     if not (is_scored := (pd.notna(truth) & pd.isna(labels))[embedded.rows]).any():
         raise ValueError(f"obs[{truth_key!r}] names no embedded cell that is not a reference.")
 

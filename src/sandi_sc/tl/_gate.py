@@ -9,7 +9,8 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 from sandi_sc._elements.copies import drop_stale_copies
-from sandi_sc._elements.references import PERSON, get_references, put_references
+from sandi_sc._elements.names import one_spelling
+from sandi_sc._elements.references import PERSON, get_references, named_types, put_references
 from sandi_sc._elements.rows import marker_means
 from sandi_sc._elements.steps import check_writable, get_step, record_step
 from sandi_sc._elements.table import UNASSIGNED, get_table, is_ours, obs_column
@@ -188,5 +189,6 @@ def _set_references(table: AnnData, source: str, chosen: Mapping[int, str]) -> N
         references.loc[earlier] = None
         is_persons = (references["source"] == PERSON).to_numpy()
         rows = [row for row in chosen if not is_persons[row]]
-        references.iloc[rows, 0], references.iloc[rows, 1] = [chosen[row] for row in rows], source
+        labels = one_spelling(pd.Series([chosen[row] for row in rows], dtype=object), named_types(references))
+        references.iloc[rows, 0], references.iloc[rows, 1] = labels.to_numpy(), source
         put_references(table, references)

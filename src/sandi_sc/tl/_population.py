@@ -12,7 +12,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 from spatialdata.models import TableModel
 
-from sandi_sc._elements.names import unique_name
+from sandi_sc._elements.names import alike_names, unique_name
 from sandi_sc._elements.notes import KEY
 from sandi_sc._elements.places import places_of, spaces_of
 from sandi_sc._elements.table import (
@@ -159,7 +159,13 @@ def type_column(table: AnnData, key: str, option: str = "cluster_key") -> pd.Cat
     column = obs_column(table, key, option)
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
         raise ValueError(f"`{option}` is {key!r}, which holds measurements, not types.")
-    return unassigned_for_gaps(as_text(column))
+    types = as_text(column)
+    if alike := alike_names(types.remove_unused_categories().categories):
+        warn(
+            f"The types {listing(alike)} in obs[{key!r}] differ only in letter case or spacing, and are counted apart. "
+            "If they mean the same, spell them alike."
+        )
+    return unassigned_for_gaps(types)
 
 
 def unassigned_for_gaps(types: pd.Categorical) -> pd.Categorical:
