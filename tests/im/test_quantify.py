@@ -16,6 +16,7 @@ from sandi_sc._elements.images import get_image
 PIXELS = np.random.default_rng(0).integers(0, 255, (2, 40, 60)).astype(np.uint8)
 
 
+@pytest.mark.filterwarnings("ignore:Some cells are over 50 times")
 @pytest.mark.parametrize(("dtype", "pyramid", "chunks"), [("u2", False, (1, 500, 700)), ("f4", True, (2, 1024, 1024))])
 def test_equals_regionprops_across_seams(dtype, pyramid, chunks):
     rng = np.random.default_rng(0)
@@ -203,3 +204,32 @@ def test_a_users_own_phenotype_column_stays():
     sdata["sandi"].obs["phenotype"] = "mine"
     ss.im.quantify(sdata)
     assert set(sdata["sandi"].obs["phenotype"]) == {"mine"}
+
+
+def test_a_label_far_too_large_for_a_cell_is_named_until_it_is_called_background(tmp_path):
+    labels = squares(side=3)
+    sdata = by_hand(PIXELS, np.where(labels, labels, 99))
+    with pytest.warns(ss.SandiWarning, match="up to 243 times.*: 'scan_99'. Erase"):
+        ss.im.quantify(sdata)
+    ss.report(sdata, tmp_path / "page.html")
+    assert (tmp_path / "page.html").read_text(encoding="utf-8").count("scan_99") == 2
+    ss.tl.set_references(sdata, {"scan_99": "Background"})
+    ss.im.quantify(sdata)
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("cd3", "CD3_1977"), ("CD31-19", "CD31_19")])
+def test_a_close_channel_name_is_suggested_first(typed, meant):
+    with pytest.raises(ValueError, match=f"Did you mean '{meant}'. It has"):
+        ss.im.quantify(by_hand(PIXELS, squares(), ["CD31_19", "CD3_1977"]), channels=[typed])
+
+
+def test_the_disc_does_not_jump_between_two_rims():
+    y, x = np.indices((240, 240)) % 40 - 19.5
+    radius, areas = np.hypot(y, x), []
+    noise = np.random.default_rng(0).normal(size=radius.shape)
+    for nucleus in np.linspace(0.3, 1.5, 7):
+        sdata = by_hand((nucleus * (radius < 6) + 0.8 * (radius < 14) + noise)[None])
+        sdata["dots"] = PointsModel.parse(20 + 40.0 * np.indices((6, 6)).reshape(2, -1).T)
+        ss.im.quantify(sdata)
+        areas.append(sdata["sandi"].obs["area"].iloc[0])
+    assert np.abs(np.diff(np.log(areas) / 2)).max() < 0.25

@@ -1,6 +1,6 @@
 """The size of cells of which only a point is known.
 
-Within a cell, edges run around its centre; beyond it they run any way. Where that alignment starts to fall is the rim.
+Within a cell, edges run around its centre; beyond it they run any way. The size follows that alignment's mean radius.
 """
 
 from functools import partial
@@ -15,8 +15,8 @@ from sandi_sc._tiles import Job, around
 _MOST_POINTS = 300
 _FAINTEST_ALIGNMENT = 0.04
 _FALL = 0.85
-# Measured against masks of CODEX, IMC, MIBI, Vectra and simulated tissue, where it holds within a fifth.
-_DIAMETER_PER_RADIUS = 2.15
+# Measured against masks of CODEX, IMC, MIBI, Vectra and simulated tissue, where it holds within about a fifth.
+_DIAMETER_PER_RADIUS = 2.65
 
 
 def diameter_job(pixels: da.Array, centres: np.ndarray) -> Job[float]:
@@ -47,9 +47,16 @@ def _diameter(centres: np.ndarray, reach: int, pixels: np.ndarray) -> float:
     ring = np.hypot(y, x).round().astype(int).ravel()
     aligned = (mean * np.exp(-2j * np.arctan2(x, y))).real.ravel()
     profile = (np.bincount(ring, aligned) / np.bincount(ring))[1 : reach + 1]
-    peak = np.maximum.accumulate(profile)
-    fallen = np.flatnonzero((profile < _FALL * peak) & (peak > max(0.7 * peak[-1], _FAINTEST_ALIGNMENT)))
-    if not len(fallen):
+    return _DIAMETER_PER_RADIUS * _aligned_radius(profile)
+
+
+def _aligned_radius(profile: np.ndarray) -> float:
+    """Give the mean radius of a profile over the radii 1, 2, 3...; NaN unless it rises and falls.
+
+    A peak or a threshold would jump between rims where there are two, as with a nucleus inside a membrane.
+    """
+    peak = profile.argmax()
+    if not profile[peak] > _FAINTEST_ALIGNMENT or profile[peak:].min() > _FALL * profile[peak]:
         return np.nan
-    last, first = profile[fallen[0] - 1 : fallen[0] + 1]
-    return float(_DIAMETER_PER_RADIUS * (fallen[0] + (last - _FALL * peak[fallen[0]]) / (last - first)))
+    # Squares keep the noise in the tail from counting.
+    return float(np.average(np.arange(1, len(profile) + 1), weights=profile.clip(0) ** 2))

@@ -12,6 +12,7 @@ from sandi_sc._elements.cells import candidate_cells
 from sandi_sc._elements.images import Image, get_image, get_images
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.rows import own_table
+from sandi_sc._elements.sizes import describe_giants, giant_cells
 from sandi_sc._messages import listing
 from sandi_sc._report.blocks import Section, counted
 from sandi_sc.pl._registration import is_registered, recorded_shifts, worst_first
@@ -82,18 +83,29 @@ def describe_cells(section: Section, sdata: SpatialData) -> None:
     """Show the outlines, starting with the images whose cells are unlike the others'."""
     keys = [image.key for image in _analysed_images(sdata) if len(candidate_cells(sdata, image)) == 1]
     if keys and (table := own_table(sdata)) is not None:
-        frame = _cell_counts(table, keys)
+        frame = _cell_counts(table, keys, list(sdata.points))
         for remark, own in frame[frame["Remark"] != ""].groupby("Remark", sort=False):
             section.problems.append(f"{remark} in {listing(own['Image'])}.")
         section.tabulate("Cells by image, any with a remark first.", frame)
+        if len(giants := giant_cells(table)):
+            section.problems.append(describe_giants(giants))
+            section.tabulate("Cells too large to be one.", _giants(table, giants))
         keys = list(frame["Image"])
     for key in keys[:MOST_PICTURES]:
         section.draw(f"Cells in a part of {key}.", partial(pl.segmentation, sdata, key))
 
 
-def _cell_counts(table: AnnData, keys: list[str]) -> pd.DataFrame:
+def _giants(table: AnnData, giants: pd.Series) -> pd.DataFrame:
+    obs, area = table.obs.loc[giants.index], f"Area ({table.uns[KEY]['unit']}²)"
+    return pd.DataFrame({"Cell": giants.index, "Image": obs["image"], area: obs["area"], "Times the median": giants})
+
+
+def _cell_counts(table: AnnData, keys: list[str], points: list[str]) -> pd.DataFrame:
     by_image = table.obs.groupby(table.obs["image"].to_numpy(str))
     counts, areas = by_image.size().reindex(keys, fill_value=0), by_image["area"].median().reindex(keys)
+    # A point's area is that of the disc around it, which says nothing of the cell.
+    is_disc = by_image["region"].first().reindex(keys).isin(points)
+    areas, discs, unit = areas.mask(is_disc), 2 * np.sqrt(areas.where(is_disc) / np.pi), table.uns[KEY]["unit"]
     incomplete = counts - by_image["complete"].sum().reindex(keys, fill_value=0)
     usual_area = areas.median() if areas.notna().any() else np.nan
     remarks = {
@@ -107,7 +119,8 @@ def _cell_counts(table: AnnData, keys: list[str]) -> pd.DataFrame:
         {
             "Image": keys,
             "Cells": counts,
-            f"Median area ({table.uns[KEY]['unit']}²)": areas,
+            f"Median area ({unit}²)": areas,
+            f"Diameter of the disc around each point ({unit})": discs,
             "Lacking a marker": incomplete,
             "Excluded": by_image["excluded"].sum().reindex(keys) if "excluded" in table.obs else np.nan,
             "Remark": np.select(list(remarks.values()), list(remarks), ""),

@@ -28,6 +28,7 @@ from sandi_sc._elements.rows import (
     users_columns,
     warn_of_dropped_results,
 )
+from sandi_sc._elements.sizes import describe_giants, giant_cells
 from sandi_sc._elements.steps import record_step
 from sandi_sc._elements.table import pixel_positions
 from sandi_sc._messages import listing, warn
@@ -263,6 +264,8 @@ def _report(table: AnnData, empty: Sequence[Image], listed: pd.DataFrame, old: A
             f"{(~table.obs['complete']).sum():,} cells have only NaN pixels for {listing(markers)}. Those means are "
             "NaN, and obs['complete'] is False."
         )
+    if len(giants := giant_cells(table)):
+        warn(describe_giants(giants))
     if lost := int((listed["cell"] == "").sum()):
         warn(
             f"{lost:,} of {len(listed):,} references lie on no cell, or on one with another label. They are kept in "
