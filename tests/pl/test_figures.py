@@ -104,6 +104,7 @@ def test_distance_curves_show_the_tests_own_numbers():
     density, mean, *_ = ss.pl.distances(table, ["A", "B"], to="T", max_distance=60).lines
     assert mean.get_xdata()[0] == pytest.approx(pooled["mean_first"])
     assert density.get_ydata().mean() * 60 == pytest.approx(pooled["within_first"])
+    assert density.get_ydata()[0] < 0.05 * density.get_ydata().max()
 
 
 def test_heat_maps_put_each_value_under_its_names():

@@ -115,7 +115,7 @@ def test_in_real_lung_tumours_cd8_cells_are_nearer_to_tregs_than_tumour_cells_ar
 
 def test_an_image_without_targets_is_named_and_the_table_still_saves(tmp_path):
     table = table_of({**cohort(2), "bare": scattered(np.random.default_rng(0), {"A": 5, "B": 5})})
-    with pytest.warns(ss.SandiWarning, match="'bare' were left out"):
+    with pytest.warns(ss.SandiWarning, match="'bare' was left out, as it has no 'T'.$"):
         frame = ss.tl.compare_distances(table, (["A"], "B"), ["T"])
     assert list(frame.index) == ["pooled", "s0", "s1"]
     assert all("compare_distances.A_and_B_to_T" in read.uns["sandi"] for read in saved_and_read(table, tmp_path))
@@ -162,3 +162,15 @@ def test_the_default_range_is_no_wider_than_the_fields_can_show():
     table = table_of({f"s{index}": scattered(rng, {"A": 60, "B": 60, "T": 12}, side=80) for index in range(6)})
     result = pooled(table)
     assert 30 < result["max_distance"] <= 40 and abs(result["difference"]) < 3
+
+
+def test_a_specimens_p_value_does_not_depend_on_the_others():
+    images = cohort(3)
+    among, alone = (ss.tl.compare_distances(table_of(own), GROUPS, "T") for own in (images, {"z": images["s2"]}))
+    assert among.loc["s2", "p_value"] == alone.loc["z", "p_value"]
+
+
+def test_cells_that_the_edge_cuts_off_are_counted_and_follow_those_that_see():
+    positions = [[50, 50], [50, 60], [5, 50], [50, 3], [96, 50], [50, 45], [0, 0], [100, 100]]
+    result = pooled(table_of({"s": (positions, [*"TAAAABxx"])}))
+    assert result[["censored_first", "censored_second", "within_first"]].tolist() == pytest.approx([0.75, 0, 1])

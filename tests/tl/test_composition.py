@@ -96,7 +96,7 @@ def test_too_few_specimens_are_refused_however_many_images(table):
     table.obs["patient"] = table.obs["arm"]
     with pytest.raises(ValueError, match="at least 3 specimens"):
         ss.tl.correlate_composition(table)
-    with pytest.raises(ValueError, match="at least 2 values of obs..patient"):
+    with pytest.raises(ValueError, match="The groups .* each have only 1 patient"):
         ss.tl.compare_composition(table, "arm")
 
 

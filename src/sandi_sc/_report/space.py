@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from spatialdata import SpatialData
 
 from sandi_sc import pl, tl
@@ -46,7 +47,7 @@ def describe_space(section: Section, population: Population | None, table_key: s
     for name, options in measured_distances(table).items():
         boxes = {option: options[option] for option in ("to", "unit", "cluster_key", "library_key")}
         plot = partial(pl.distances, population.data, **boxes, table_key=table_key)
-        section.draw(f"{name}: quartiles, and whiskers at 5% and 95%, as seen in the images.", plot)
+        section.draw(f"{name}: medians, quartiles, and whiskers at 5% and 95%.", plot)
     for question in asked_comparisons(table).values():
         with section.attempting(f"The comparison of distances to {listing(question['to'])}"):
             _describe_comparison(section, population.data, {**question, "table_key": table_key})
@@ -67,18 +68,34 @@ def _describe_comparison(section: Section, sdata: SpatialData, question: dict[st
     cells = {name: question[name] for name in ("cluster_key", "library_key", "table_key")}
     asked = {name: question[name] for name in ("groups", "to", "max_distance", "specimen_key", "unit")}
     comparison = open_comparison(open_population(sdata, **cells), **asked)
-    frame = comparison_frame(comparison, question["n_permutations"], np.random.default_rng(question["rng"]))
+    frame = comparison_frame(comparison, question["n_permutations"], question["rng"])
     (first, second), pooled, unit = comparison.groups, frame.iloc[0], comparison.unit
     interval = f"95% interval {pooled['ci_low']:.1f} to {pooled['ci_high']:.1f}; " * bool(np.isfinite(pooled["ci_low"]))
     test = f"p = {pooled['p_value']:.2g}, {pooled['test']}" if np.isfinite(pooled["p_value"]) else "no test is possible"
     section.say(
-        f"By the types in “{question['cluster_key']}”, the nearest {comparison.to} is on average "
+        f"By the types in “{question['cluster_key']}”, the nearest {comparison.to} is an estimated mean of "
         f"{pooled['mean_first']:.1f} {unit} from {first} and "
         f"{pooled['mean_second']:.1f} {unit} from {second}: a difference of {pooled['difference']:.1f} {unit} "
         f"({interval}{test})." + " With one specimen, this says nothing of others." * (len(frame) == 2)
     )
-    caption = "Distances, corrected for the field's edge. Dashed lines are the means."
+    section.say(
+        f"These are not plain means of the distances seen. They stop at {comparison.horizon:.4g} {unit}"
+        + f", and each {comparison.specimen_key} counts equally however many cells it has" * (len(frame) > 2)
+        + f". A cell nearer to the edge than to any {comparison.to} is censored: it may have one just outside, so it "
+        "is taken to be like the cells that see farther (Kaplan-Meier). That goes for "
+        f"{pooled['censored_first']:.0%} of {first} and {pooled['censored_second']:.0%} of {second}; the more, the "
+        "rougher the estimate."
+    )
+    caption = "The estimated distances. Dashed lines are the means."
     section.draw(caption, partial(pl.distances, sdata, **cells, **asked))
-    caption = f"First: {first}. Second: {second}. Range: {comparison.horizon:g} {unit}."
-    section.tabulate(caption, frame.loc[:, :"test"].reset_index(allow_duplicates=True))
+    tests = {"difference": f"Difference ({unit})", "ci_low": "95% from", "ci_high": "95% to", "p_value": "p"}
+    section.tabulate(f"{first} less {second}.", _headed(frame, tests | {"test": "Test"}))
+    measures = {"n": "Cells", "mean": f"Mean ({unit})", "within": "Share in range", "censored": "Share censored"}
+    for place, name in zip(("first", "second"), comparison.groups, strict=True):
+        own = _headed(frame, {f"{key}_{place}": heading for key, heading in measures.items()})
+        section.tabulate(f"{name}. The mean and the share in range allow for targets beyond the edge.", own)
     section.problems += comparison.doubts()
+
+
+def _headed(frame: pd.DataFrame, headings: dict[str, str]) -> pd.DataFrame:
+    return frame[list(headings)].rename(columns=headings).reset_index(allow_duplicates=True)

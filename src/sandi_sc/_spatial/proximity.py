@@ -51,6 +51,11 @@ class Sightings:
         """The image's say in a difference between the groups, in inverse proportion to that difference's variance."""
         return float(self.sizes.prod() / self.sizes.sum())
 
+    def censored(self) -> np.ndarray:
+        """Give the share of each group that sees neither a target nor as far as the horizon."""
+        is_censored = ~self.found & (self.reach < self.horizon)
+        return np.array([is_censored[self.is_first].mean(), is_censored[~self.is_first].mean()])
+
     def curves(self) -> tuple[np.ndarray, np.ndarray]:
         """Give rising distances `(n,)`, and each group's share `(2, n)` that has no target within them.
 
@@ -89,6 +94,11 @@ class Sightings:
 def summarize(images: Sequence[Sightings]) -> np.ndarray:
     """Average `summary` over a specimen's images. Both groups get the same weights, so only like meets like."""
     return np.average([image.summary() for image in images], axis=0, weights=[image.weight for image in images])
+
+
+def censored_share(images: Sequence[Sightings]) -> np.ndarray:
+    """Average `censored` over a specimen's images, as `summarize` does the means."""
+    return np.average([image.censored() for image in images], axis=0, weights=[image.weight for image in images])
 
 
 def unseen_part(images: Sequence[Sightings]) -> np.ndarray:

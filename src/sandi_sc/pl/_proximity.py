@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 from matplotlib.axes import Axes
-from scipy.ndimage import gaussian_filter1d
 from spatialdata import SpatialData
 
 from sandi_sc._elements.colors import PALETTE, colors_of
 from sandi_sc._messages import listing
-from sandi_sc._spatial.proximity import share_within, summarize
+from sandi_sc._spatial.proximity import share_within
 from sandi_sc.pl._canvas import SMALL, get_axes, plain, set_names, set_title, text_width
 from sandi_sc.pl._heatmap import DIVERGING, draw_heatmap, written
 from sandi_sc.tl._compare_distances import Comparison, open_comparison
@@ -37,8 +36,9 @@ def distances(
 ) -> Axes:
     """Draw how far cells lie from the nearest cell of the type `to`. Options are those of `ss.tl.compare_distances`.
 
-    With two `groups`, these are the densities behind that test, corrected for the field's edge, with dashed lines at
-    the means. Without, each type gets a box of its uncorrected distances: quartiles, and whiskers at 5% and 95%.
+    With two `groups`, these are the densities behind that test, corrected for the field's edge and averaged over the
+    specimens, with dashed lines at the means. Without, each type gets a box of its uncorrected distances, with all
+    cells pooled: quartiles, and whiskers at 5% and 95%.
 
     Returns
     -------
@@ -94,24 +94,44 @@ def _draw_densities(ax: Axes | None, comparison: Comparison, colors: Sequence[st
     specimens = comparison.specimens.values()
     grid, step = np.linspace(0, comparison.horizon, _STEPS + 1, retstep=True)
     shares = np.mean([share_within(images, grid) for images in specimens], axis=0)
-    means = np.mean([summarize(images)[:2] for images in specimens], axis=0)
+    means, _, censored = comparison.summary().mean().to_numpy().reshape(3, 2)
     sizes = np.sum([image.sizes for images in specimens for image in images], axis=0)
-    ax = get_axes(ax, max(5.5, text_width(comparison.groups) + 4.2), 3.8)
+    ax = get_axes(ax, max(5.5, text_width(comparison.groups) + 4.8), 3.8)
     # A group named by a list takes its first type's colour, which two greys would share.
     colors = colors if len(set(colors)) == 2 else PALETTE
-    for name, share, mean, size, color in zip(comparison.groups, shares, means, sizes, colors, strict=False):
+    for name, share, mean, size, hidden, color in zip(
+        comparison.groups, shares, means, sizes, censored, colors, strict=False
+    ):
         quartiles = np.searchsorted(share, np.multiply((0.25, 0.75), share[-1]))
         # Silverman's rule.
         width = max(1, 0.9 * np.ptp(quartiles) / 1.34 * size**-0.2)
-        density = gaussian_filter1d(np.diff(share), width) / (step or 1)
-        label = f" {plain(name)}: {size:,} cells, mean {mean:.1f}, {share[-1]:.0%} in range"
+        density = _smoothed(np.diff(share), width) / (step or 1)
+        label = f" {plain(name)}: mean {mean:.1f} {comparison.unit}; {size:,} cells, {hidden:.0%} censored"
+        label += f", {1 - share[-1]:.0%} out of range" * bool(share[-1] < 0.995)
         ax.plot(grid[1:] - step / 2, density, color=color, label=label)
         ax.fill_between(grid[1:] - step / 2, density, color=color, alpha=0.18, linewidth=0)
         ax.axvline(mean, color=color, linestyle="--", linewidth=1)
     nearly_all = grid[np.argmax((shares >= 0.995 * shares[:, -1:]).all(axis=0))]
     ax.set(xlim=(0, min(comparison.horizon, 1.15 * max(nearly_all, *means)) or 1), ylim=(0, None), ylabel="Density")
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), frameon=False, fontsize=SMALL, borderaxespad=0.2)
+    title = "Estimated, allowing for targets beyond the edge"
+    title += f"; each {plain(comparison.specimen_key)} counts equally (n = {len(specimens)})" * (len(specimens) > 1)
+    ax.legend(
+        title=title.replace("; ", ";\n"),
+        alignment="left",
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        frameon=False,
+        fontsize=SMALL,
+        borderaxespad=0.2,
+    )
     return ax
+
+
+def _smoothed(shares: np.ndarray, width: float) -> np.ndarray:
+    """Blur shares by distance. The kernel narrows towards 0, where it would otherwise pile up cells that cannot be."""
+    steps = np.arange(len(shares)) + 0.5
+    kernels = np.exp(-0.5 * ((steps[:, None] - steps) / np.minimum(width, steps / 3)) ** 2)
+    return kernels / kernels.sum(axis=0) @ shares
 
 
 def _draw_boxes(ax: Axes | None, population: Population, to: Types, max_distance: float | None, unit: str) -> Axes:
@@ -120,7 +140,7 @@ def _draw_boxes(ax: Axes | None, population: Population, to: Types, max_distance
     by_type = pd.Series(found, population.types)[np.isfinite(found)].groupby(level=0, observed=True)
     if not len(names := list(by_type.median().sort_values().index)):
         raise ValueError(f"No cell shares an image with a cell of the type {listing(as_names(to))}.")
-    ax = get_axes(ax, max(4.5, text_width(as_names(to)) * 1.2 + 2.5) + text_width(names), 0.28 * len(names) + 1)
+    ax = get_axes(ax, max(4.5, text_width(as_names(to)) * 1.2 + 2.5) + text_width(names), 0.28 * len(names) + 1.25)
     for line, (name, color) in enumerate(colors_of(population.table, population.cluster_key, names).items()):
         low, first, median, third, high = by_type.get_group(name).quantile([0.05, 0.25, 0.5, 0.75, 0.95])
         ax.plot([low, high], [line, line], color="0.35", linewidth=0.9, zorder=0)
@@ -128,4 +148,5 @@ def _draw_boxes(ax: Axes | None, population: Population, to: Types, max_distance
         ax.plot([median, median], [line - 0.32, line + 0.32], color="black", linewidth=1.3)
     set_names(ax, "y", names)
     ax.set(xlim=(0, max_distance), ylim=(len(names) - 0.4, -0.6))
+    set_title(ax, "As seen in the images, all cells pooled")
     return ax

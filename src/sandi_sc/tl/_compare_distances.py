@@ -1,6 +1,7 @@
 """Which of two types lies nearer to a third."""
 
 import json
+import numbers
 from collections.abc import Sequence, Set, Sized
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ from sandi_sc._elements.steps import record_step, steps
 from sandi_sc._messages import check_count, listing, warn
 from sandi_sc._spatial.distances import clearances
 from sandi_sc._spatial.inference import mean_against_zero
-from sandi_sc._spatial.proximity import Sightings, permutation_p, summarize, unseen_part
+from sandi_sc._spatial.proximity import Sightings, censored_share, permutation_p, summarize, unseen_part
 from sandi_sc.tl._nearest_distance import distances_to
 from sandi_sc.tl._population import Population, Types, as_names, check_length, open_population, pooled_name
 
@@ -24,12 +25,12 @@ _STEP = "compare_distances."
 _USUAL_RANGE = 250.0
 # The share of a mean distance that may be guessed before the user is told.
 _MOST_UNSEEN = 0.1
-_SUMMARY = ["mean_first", "mean_second", "within_first", "within_second"]
+_SUMMARY = ["mean_first", "mean_second", "within_first", "within_second", "censored_first", "censored_second"]
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The images that hold both groups and a target, by specimen, and the names of the others."""
+    """The images that hold both groups and a target, by specimen, and the other images by what they lack."""
 
     groups: list[str]
     to: str
@@ -37,16 +38,23 @@ class Comparison:
     horizon: float
     specimen_key: str
     specimens: dict[str, list[Sightings]]
-    left_out: list[str]
+    left_out: dict[str, list[str]]
+
+    def summary(self) -> pd.DataFrame:
+        """Give each specimen's means, shares in range and censored shares."""
+        rows = [np.append(summarize(images), censored_share(images)) for images in self.specimens.values()]
+        return pd.DataFrame(rows, list(self.specimens), _SUMMARY)
 
     def doubts(self) -> list[str]:
         """Say what the reader of the result must know: images left out, and fields too small for the range."""
-        doubts = []
-        if self.left_out:
-            names = listing([*self.groups, self.to])
-            doubts.append(f"The images {listing(self.left_out)} were left out, as they lack one of {names}.")
+        doubts = [
+            f"The image {listing(images)} was left out, as it has no {lacking}."
+            if len(images) == 1
+            else f"The images {listing(images)} were left out, as they have no {lacking}."
+            for lacking, images in self.left_out.items()
+        ]
         unseen = np.mean([unseen_part(images) for images in self.specimens.values()], axis=0)
-        means = np.mean([summarize(images)[:2] for images in self.specimens.values()], axis=0)
+        means = self.summary().mean().to_numpy()[:2]
         if (unseen > _MOST_UNSEEN * means).any():
             sight = min(
                 own.curves()[0][-1] for images in self.specimens.values() for own in images if own.unseen().any()
@@ -99,7 +107,8 @@ def compare_distances(
     The row `pooled`, then a row for each specimen:
 
     - `difference`: `mean_first - mean_second`, the mean distances; below 0, the first group is the nearer.
-    - `within_first`, `within_second`: the share of each group with a target in range; `n_first`, `n_second`: cells.
+    - `within_first`, `within_second`: the estimated share with a target in range, inside the field or beyond it.
+    - `censored_first`, `censored_second`: the share whose distance the edge hides; `n_first`, `n_second`: cells.
     - `p_value`, by the `test` named. `pooled` averages the specimens equally, and has Student's t test and the 95%
       interval `ci_low`, `ci_high` over them. A single specimen has a permutation test, which says nothing of others.
 
@@ -108,7 +117,8 @@ def compare_distances(
     check_count("n_permutations", n_permutations)
     population = open_population(data, cluster_key, library_key, table_key)
     comparison = open_comparison(population, groups, to, max_distance, specimen_key, unit)
-    frame = comparison_frame(comparison, n_permutations, np.random.default_rng(rng))
+    seed = int(rng if isinstance(rng, numbers.Integral) else np.random.default_rng(rng).integers(2**31))
+    frame = comparison_frame(comparison, n_permutations, seed)
     for doubt in comparison.doubts():
         warn(doubt)
     question = {
@@ -118,7 +128,7 @@ def compare_distances(
         "cluster_key": cluster_key,
         "specimen_key": specimen_key,
         "n_permutations": int(n_permutations),
-        "rng": rng if isinstance(rng, int) else 0,
+        "rng": seed,
         "unit": comparison.unit,
         "library_key": library_key,
     }
@@ -162,7 +172,8 @@ def open_comparison(
     horizon = float(max_distance or min(usual, np.median([view.max(initial=0) for view in views.values()]) or usual))
 
     by_specimen: dict[str, list[Sightings]] = {name: [] for name in specimens.categories}
-    left_out = []
+    names = [" or ".join(as_names(own)) for own in (*groups, to)]
+    left_out: dict[str, list[str]] = {}
     for image, rows in population.images.items():
         sighted = {}
         # The cores of a tissue microarray are specimens within one image.
@@ -174,22 +185,23 @@ def open_comparison(
         for code, sightings in sighted.items():
             by_specimen[specimens.categories[code]].append(sightings)
         if not sighted:
-            left_out.append(image)
-    names = [" or ".join(as_names(own)) for own in (*groups, to)]
-    if len(left_out) == len(population.images):
+            present = (first[rows].any(), second[rows].any(), np.isfinite(distances[rows]).any())
+            lacking = " and no ".join(repr(name) for name, is_in in zip(names, present, strict=True) if not is_in)
+            left_out.setdefault(lacking or f"{specimen_key} with each of {listing(names)}", []).append(image)
+    if not any(by_specimen.values()):
         raise ValueError(f"No image holds cells of each of {listing(names)}, so there is nothing to compare.")
     usable = {name: images for name, images in by_specimen.items() if images}
     return Comparison(names[:2], names[2], unit, horizon, specimen_key, usable, left_out)
 
 
-def comparison_frame(comparison: Comparison, n_permutations: int, rng: np.random.Generator) -> pd.DataFrame:
+def comparison_frame(comparison: Comparison, n_permutations: int, seed: int) -> pd.DataFrame:
     """Test each specimen, and all together."""
-    specimens = comparison.specimens
-    frame = pd.DataFrame([summarize(images) for images in specimens.values()], list(specimens), _SUMMARY)
+    specimens, frame = comparison.specimens, comparison.summary()
     frame.insert(0, "difference", frame["mean_first"] - frame["mean_second"])
     pooled = frame.mean().to_dict()
     frame[["n_first", "n_second"]] = [sum(image.sizes for image in images) for images in specimens.values()]
-    frame["p_value"] = [permutation_p(images, n_permutations, rng) for images in specimens.values()]
+    # Each starts from the seed, so that its p-value does not depend on the names or number of the others.
+    frame["p_value"] = [permutation_p(own, n_permutations, np.random.default_rng(seed)) for own in specimens.values()]
     frame["test"] = "permutation within images"
     frame["ci_low"] = frame["ci_high"] = np.nan
     pooled = {**frame.iloc[0], **pooled, **frame[["n_first", "n_second"]].sum()}

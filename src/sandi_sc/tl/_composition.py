@@ -137,9 +137,14 @@ def compare_composition(
         in_all = appearances.index[appearances == len(groups)]
         groups = {name: own.loc[in_all] for name, own in groups.items()}
     if small := [name for name, own in groups.items() if len(own) < 2]:
-        paired = f"that lie in every group ({listing(groups)}), as some lie in several"
-        needed = paired if is_paired else f"in {listing(small)}"
-        raise ValueError(f"A comparison takes at least 2 values of obs[{specimen_key!r}] {needed}.")
+        if is_paired:
+            few = "only 1" if len(in_all) else "no"
+            raise ValueError(
+                f"The test is paired, as some {specimen_key} lies in several groups, but {few} {specimen_key} lies in "
+                f"all of {listing(groups)}. It takes at least 2."
+            )
+        subject = f"The group {listing(small)} has" if len(small) == 1 else f"The groups {listing(small)} each have"
+        raise ValueError(f"{subject} only 1 {specimen_key}. A comparison takes at least 2 in each group.")
     if is_paired and len(in_all) < len(appearances):
         warn(f"{listing(appearances.index.difference(in_all))} were left out of the paired test: they lack a group.")
     frame = pd.DataFrame({f"median_{name}": own.median() for name, own in groups.items()}).rename_axis(cluster_key)
