@@ -1,5 +1,7 @@
 """Figures that show pixels put the right ones in the right place."""
 
+from collections import defaultdict
+
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -10,13 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from matplotlib.colors import to_rgb
 from shapely import box
+from slides import squares
 from spatialdata import SpatialData
 from spatialdata.models import Image2DModel, Labels2DModel, PointsModel, ShapesModel, TableModel
 from spatialdata.transformations import Identity, Scale, set_transformation
 
 import sandi_sc as ss
+from sandi_sc._elements.images import add_image
 from sandi_sc._tiles import Box
-from sandi_sc.pl._composite import read_window
+from sandi_sc.pl._composite import Composite, read_window
 from sandi_sc.pl._cutouts import cells_on_images
 
 # By id: the left, top, right and bottom of a square cell, the channel that it is bright in, and its type.
@@ -145,3 +149,32 @@ def test_measuring_and_figures_choose_the_same_of_several_coordinate_systems(kin
     measured = pd.DataFrame(sdata["sandi"].obsm["spatial_px"], sdata["sandi"].obs["instance_id"]).loc[list(SQUARES)]
     middles = [np.reshape(own[0], (2, 2)).mean(axis=0) for own in SQUARES.values()]
     np.testing.assert_allclose([measured, drawn.centres[:, ::-1]], [middles, middles])
+
+
+@pytest.mark.parametrize("kind", ["labels", "shapes", "points"])
+def test_dark_cells_on_glass_get_bright_marks(kind):
+    sdata = made_elsewhere(kind)
+    pixels = np.where(sdata["scan"].to_numpy().any(axis=0), 20, 235).astype(np.uint8)
+    sdata["scan"] = Image2DModel.parse(np.stack([pixels] * 3), c_coords=list("RGB"), dims=tuple("cyx"))
+    for figure in (ss.pl.segmentation(sdata).figure, ss.pl.gallery(sdata, ["a"]).figure):
+        figure.canvas.draw()
+        red, _, blue, _ = np.asarray(figure.canvas.buffer_rgba(), float).T
+        assert (red - blue > 150).sum() > 20
+
+
+def test_only_the_planes_of_one_picture_take_the_colours_that_they_name():
+    limits = defaultdict(lambda: np.array([0, 9]))
+    assert Composite.of(["scan_B", "scan_R"], limits).colors == ["#0000ff", "#ff0000"]
+    assert Composite.of(["Granzyme B", "HLA-G"], limits).colors == ["#00e600", "#ff2ad4"]
+
+
+def test_both_maps_start_with_the_image_that_was_read_first():
+    sdata = SpatialData()
+    for key in ("point8", "point16"):
+        add_image(sdata, key, da.ones((1, 40, 60)), ["DAPI"], pixel_size=1)
+        ss.io.add_masks(sdata, {key: squares()})
+    ss.im.quantify(sdata)
+    sdata["sandi"].obs["phenotype"] = "Other"
+    titles = {draw(sdata).get_title("left") for draw in (ss.pl.segmentation, ss.pl.phenotypes)}
+    assert titles == {"point8 (the first of 2 images)"}
+    assert np.ptp(to_rgb(sdata["sandi"].uns["sandi"]["colors"]["values"][0])) < 0.2

@@ -25,6 +25,8 @@ PALETTE = (
     *("#6b7d1e", "#ffbc9b", "#1f6f78", "#d94fe8", "#c2a56b", "#4657f0"),
 )
 _GREYS = {UNASSIGNED.lower(): "#b0b0b0", BACKGROUND: "#5f5f5f", "noise": "#b0b0b0", "excluded": "#e6e6e6"}
+# The rest is often the commonest type, and should not drown those that were asked for.
+_GREYS |= dict.fromkeys(("other", "others"), "#cbc1a9")
 
 
 def colors_of(table: AnnData, key: str, names: Iterable[str] = ()) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Channels as one colour picture, and outlines on it."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,6 +11,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 from matplotlib.colors import to_rgb
+from scipy import ndimage
 from spatialdata import SpatialData
 
 from sandi_sc._elements.images import Image, coarser_levels
@@ -23,13 +25,14 @@ MOST_MARKERS = len(MARKER_COLORS)
 SAMPLED_CELLS = 20_000
 _SAMPLED_IMAGES, _SAMPLED_TILES = 4, 3
 _BLACK, _FULL = 30, 99.8
+_PRIMARIES = {"r": "#ff0000", "g": "#00ff00", "b": "#0000ff"}
 
 
 @dataclass(frozen=True, eq=False)
 class Composite:
     """A colour for each channel shown, and the `(2, c)` values at which it is black and at full strength.
 
-    `is_light` tells of a brightfield picture, on which lines must be dark.
+    `is_light` tells of a brightfield picture, on which white lines would be lost.
     """
 
     channels: list[str]
@@ -44,9 +47,11 @@ class Composite:
         if is_colour_picture(channels):
             top = 255 if 1 < bounds.max() <= 255 else max(bounds.max(), 1)
             is_light = bool(bounds[0].mean() > 0.3 * top)
-            return cls(list(channels), ["#ff0000", "#00ff00", "#0000ff"], np.array([[0] * 3, [top] * 3]), is_light)
+            return cls(list(channels), list(_PRIMARIES.values()), np.array([[0] * 3, [top] * 3]), is_light)
         if len(channels) == 1:
             return cls(list(channels), ["#ffffff"], bounds)
+        if primaries := _named_primaries(channels):
+            return cls(list(channels), primaries, bounds)
         nuclear = nuclear_channels(channels)[:1]
         if len(channels) - len(nuclear) > MOST_MARKERS:
             raise ValueError(f"A picture can show a nuclear stain and {MOST_MARKERS} more `channels`, no more.")
@@ -57,6 +62,11 @@ class Composite:
     def legend(self) -> dict[str, str]:
         """Each channel's colour; a colour picture needs none."""
         return {} if is_colour_picture(self.channels) else dict(zip(self.channels, self.colors, strict=True))
+
+    @property
+    def line_color(self) -> str:
+        """The colour of outlines: white, but yellow on a light ground, which no common stain is."""
+        return "#ffff00" if self.is_light else "#ffffff"
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """Turn `(..., c)` values into `(..., 3)` colours from 0 to 1; NaN is black."""
@@ -124,6 +134,19 @@ def edges_of(labels: np.ndarray) -> np.ndarray:
     edges[1:] |= labels[1:] != labels[:-1]
     edges[:, 1:] |= labels[:, 1:] != labels[:, :-1]
     return edges
+
+
+def thickened(edges: np.ndarray) -> np.ndarray:
+    """Make lines two pixels wide."""
+    return ndimage.binary_dilation(edges, np.ones((2, 2), bool))
+
+
+def _named_primaries(channels: Sequence[str]) -> list[str]:
+    """Give the colours of channels that differ only by naming one, as `scan_R` and `scan_G` do; otherwise none."""
+    found = [re.fullmatch(r"(.*[\W_])?(r|g|b|red|green|blue)", name.lower()) for name in channels]
+    named = [own for own in found if own]
+    is_one_picture = len(named) == len(found) and len({own[1] for own in named}) == 1
+    return [_PRIMARIES[own[2][0]] for own in named] if is_one_picture else []
 
 
 def _picked(rows: np.ndarray, columns: np.ndarray, pixels: np.ndarray) -> np.ndarray:

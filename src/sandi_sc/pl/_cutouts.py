@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from anndata import AnnData
+from matplotlib.colors import to_rgb
 from scipy import ndimage
 from spatialdata import SpatialData
 
@@ -18,7 +19,7 @@ from sandi_sc._elements.places import instance_ids, places_of
 from sandi_sc._messages import listing
 from sandi_sc._phenotyping.patches import Cutter
 from sandi_sc._tiles import Box, Job, stream
-from sandi_sc.pl._composite import Composite, edges_of
+from sandi_sc.pl._composite import Composite, edges_of, thickened
 
 # In cell diameters.
 VIEW = 3.2
@@ -47,10 +48,10 @@ class Cutout:
     def picture(self, composite: Composite, channels: Sequence[str]) -> np.ndarray:
         """Colour the values, which are those of `channels`, and draw the outline."""
         picture = composite(self.values[..., [list(channels).index(name) for name in composite.channels]])
-        if not composite.is_light:
-            # A shadow keeps a white line visible on a bright cell.
-            picture[ndimage.binary_dilation(self.outline)] *= 0.55
-        picture[self.outline] = not composite.is_light
+        line = thickened(self.outline) if composite.is_light else self.outline
+        # A shadow keeps the line visible on a bright cell.
+        picture[ndimage.binary_dilation(line)] *= 0.3 if composite.is_light else 0.55
+        picture[line] = to_rgb(composite.line_color)
         picture[np.isnan(self.values[..., 0])] = 0.5
         return picture
 

@@ -10,12 +10,14 @@ from anndata import AnnData
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
+from matplotlib.patheffects import withStroke
+from scipy import ndimage
 from spatialdata import SpatialData
 
 from sandi_sc._elements.cells import find_cells, get_labels, get_points, get_shapes
 from sandi_sc._elements.colors import colors_of
 from sandi_sc._elements.images import Image, coarser_levels, get_image, image_keys
-from sandi_sc._elements.notes import KEY, get_notes
+from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.places import instance_ids, label_array
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.table import is_ours, pixel_positions
@@ -24,7 +26,7 @@ from sandi_sc._segmentation.channels import is_colour_picture, nuclear_channels
 from sandi_sc._spatial.distances import search_tree, spacing
 from sandi_sc._tiles import Box
 from sandi_sc.pl._canvas import add_legend, add_scale_bar, get_axes, legend_height, legend_width, plain, set_title
-from sandi_sc.pl._composite import Composite, contrast_limits, edges_of, read_channels, read_window
+from sandi_sc.pl._composite import Composite, contrast_limits, edges_of, read_channels, read_window, thickened
 from sandi_sc.tl._population import Population, as_names, open_population
 
 Window = tuple[int, int, int, int]
@@ -32,6 +34,7 @@ Window = tuple[int, int, int, int]
 _CLOSE_UP = 512
 _MOST_PIXELS = 2048
 _INCHES = 6.0
+_SHADOW = 0.5
 _EXCLUDED = {"Excluded or background": "#e6e6e6"}
 
 
@@ -70,25 +73,26 @@ def segmentation(
     composite = Composite.of(names, contrast_limits([image], names))
     picture = composite(np.moveaxis(read_channels(sdata, image, image.channel_rows(names), box, step), 0, -1))
     # White stands out from markers, but not from grey nuclei.
-    color = "#000000" if composite.is_light else "#ff2a55" if len(names) == 1 else "#ffffff"
+    color = "#ff2a55" if len(names) == 1 else composite.line_color
     ax = _tissue_axes(ax, box.shape, list(composite.legend))
     _show_box(ax, picture, box)
     if region in sdata.labels:
         labels = _read_labels(sdata, region, image, box, step)
-        edges = edges_of(_enlarged(labels))
-        _show_box(ax, np.dstack([np.broadcast_to(to_rgba_array(color)[0, :3], (*edges.shape, 3)), edges]), box)
+        _show_box(ax, _outlines(_enlarged(labels), color, composite.is_light), box)
     elif region in sdata.shapes:
         shapes = get_shapes(sdata, region, image).cx[box.left : box.right, box.top : box.bottom]
         rings = shapely.get_rings(shapely.get_parts(shapes.to_numpy()))
-        ax.add_collection(LineCollection([np.array(ring.coords) for ring in rings], colors=color, linewidths=0.6))
+        lines = LineCollection([np.array(ring.coords) for ring in rings], colors=color, linewidths=0.7)
+        lines.set_path_effects([withStroke(linewidth=1.5, foreground="black", alpha=_SHADOW)])
+        ax.add_collection(lines)
     else:
         points = get_points(sdata, region, image)
-        ax.scatter(points["x"], points["y"], 14, color, marker="+", linewidths=0.7)
+        ax.scatter(points["x"], points["y"], _dot_size(box), color, edgecolors="black", linewidths=0.5)
     ax.set(xlim=(box.left, box.right), ylim=(box.bottom, box.top))
     add_scale_bar(ax, image.pixel_size or 1, "µm" if image.pixel_size else "px")
     if composite.legend:
         add_legend(ax, composite.legend)
-    set_title(ax, plain(image.key))
+    set_title(ax, _title(image.key, len(image_keys(sdata, image_key))))
     return ax
 
 
@@ -118,7 +122,10 @@ def phenotypes(
     The axes, in the image's pixels or, without the image, in the table's unit.
     """
     population = open_population(data, cluster_key, library_key, table_key)
-    key = next(iter(population.images)) if image_key is None else str(image_key)
+    # The table sorts its images by name, which need not be the order in which they were read.
+    read = keys_with_role(data, "image") if isinstance(data, SpatialData) else []
+    first = next(key for key in (*read, *population.images) if key in population.images)
+    key = first if image_key is None else str(image_key)
     if key not in population.images:
         raise KeyError(f"The table has no cells in {key!r}; its images are {listing(population.images)}.")
     table, rows = population.table, population.images[key]
@@ -142,7 +149,7 @@ def phenotypes(
     else:
         ax = _map_positions(ax, population, rows, paints, window, list(legend))
     add_legend(ax, legend)
-    set_title(ax, plain(key))
+    set_title(ax, _title(key, len(population.images) if image_key is None else 1))
     return ax
 
 
@@ -167,6 +174,25 @@ def checked_box(window: Window, image: Image) -> Box:
 def _show_box(ax: Axes, picture: np.ndarray, box: Box) -> None:
     """Draw a picture of a box, on axes in the image's pixels."""
     ax.imshow(picture, extent=(box.left, box.right, box.bottom, box.top), interpolation="antialiased")
+
+
+def _title(key: str, n_images: int) -> str:
+    return plain(key) + f" (the first of {n_images:,} images)" * (n_images > 1)
+
+
+def _outlines(labels: np.ndarray, color: str, is_bold: bool) -> np.ndarray:
+    """Draw the edges of labels as RGBA. Bold ones have a shadow, so that they show on dark nuclei and on glass."""
+    edges, picture = edges_of(labels), np.zeros((*labels.shape, 4), np.float32)
+    if is_bold:
+        edges = thickened(edges)
+        picture[ndimage.binary_dilation(edges), 3] = _SHADOW
+    picture[edges] = to_rgba_array(color)
+    return picture
+
+
+def _dot_size(box: Box) -> float:
+    """Give the area, in points, of a mark on a cell: smaller in a wide view, lest the marks hide the tissue."""
+    return float(np.clip(4.5 * _CLOSE_UP / max(box.shape), 2, 6) ** 2)
 
 
 def _checked_window(window: Window) -> list[float]:
