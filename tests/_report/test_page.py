@@ -51,6 +51,8 @@ def test_every_step_of_a_saved_study_is_shown_with_problems_first(page):
     assert f"a difference of {page.difference:.1f} µm" in page.texts["space"]
     assert "cells within 15 µm" in page.texts["methods"]
     assert "reference cells named by the user" in page.texts["methods"]
+    assert "to: T cell; " in page.texts["methods"]
+    assert not any(text in page.texts["methods"] for text in ('["', '{"', "null", "diameter"))
     assert not pyplot.get_fignums()
 
 

@@ -3,6 +3,7 @@
 import json
 import numbers
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ from anndata import AnnData
 from spatialdata import SpatialData
 
 import sandi_sc
-from sandi_sc._elements.notes import get_notes, keys_with_role
+from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.steps import steps
 from sandi_sc._report.blocks import Section, counted
@@ -40,14 +41,19 @@ def describe_methods(
     sentences += [] if table is None else _on_cells(table, {name: own["parameters"] for name, own in records.items()})
     sentences += [] if population is None else _on_space(population)
     section.say(" ".join(sentences))
-    rows = [
-        (step, name, _readable(value), record["version"])
-        for step, record in sorted(records.items())
-        for name, value in sorted(record["parameters"].items())
-        if str(value) != "null"
-    ]
+    unit = None if table is None else table.uns.get(KEY, {}).get("unit")
+    rows = [(*step.partition(".")[::2], _parameters(step, own, unit), own["version"]) for step, own in records.items()]
     if rows:
-        section.tabulate("Parameters.", pd.DataFrame(rows, columns=["Step", "Parameter", "Value", "Version"]))
+        frame = pd.DataFrame(sorted(rows), columns=["Step", "For", "Parameters", "Version"])
+        section.tabulate("Parameters.", frame)
+
+
+def _parameters(step: str, record: dict[str, Any], unit: str | None) -> str:
+    values = {name: _decoded(value) for name, value in record["parameters"].items()}
+    if step == "quantify":
+        # It is 0 where no cell is a point.
+        values["diameter"] = f"{values['diameter']:.3g} {unit}" if values["diameter"] else None
+    return _readable(values.get("question", dict(sorted(values.items()))))
 
 
 def _on_images(sdata: SpatialData) -> Iterator[str]:
@@ -121,12 +127,23 @@ def _on_space(population: Population) -> Iterator[str]:
         )
 
 
-def _readable(value: object) -> str:
-    """Undo JSON's escapes, which hide names that are not ASCII."""
-    try:
-        return json.dumps(json.loads(str(value)), ensure_ascii=False)
-    except ValueError:
-        return str(value)
+def _decoded(value: object) -> Any:
+    """Undo the JSON in which a record keeps lists, mappings and `None`."""
+    if isinstance(value, str) and (value == "null" or value.startswith(("[", "{"))):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
+def _readable(value: object, is_inner: bool = False) -> str:
+    """Write a value as plain text, without what is unset."""
+    if isinstance(value, dict):
+        texts = {name: _readable(own, True) for name, own in value.items()}
+        text = "; ".join(f"{name}: {own}" for name, own in texts.items() if own)
+        return f"({text})" if text and is_inner else text
+    if isinstance(value, list):
+        return ", ".join(" or ".join(map(str, own)) if isinstance(own, list) else _readable(own, True) for own in value)
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _and(names: Iterable[str]) -> str:
