@@ -24,7 +24,8 @@ def keep_scarce_types(table: AnnData) -> None:
     gates, labels = table.obs["gate"].astype(object), get_references(table)["label"]
     confident = gates[table.obs["gate_confident"]].value_counts()
     names = [name for name in json.loads(gating["parameters"]["rules"]) if confident.get(name, 0) < _FEWEST_REFERENCES]
-    is_lost = gates.isin(set(names) - set(labels)) & labels.isna()
+    taught = {label.casefold() for label in labels.dropna()}
+    is_lost = gates.isin([name for name in names if name.casefold() not in taught]) & labels.isna()
     if is_lost.any():
         named = table.obs[PHENOTYPE].astype(object).mask(is_lost, gates)
         table.obs[PHENOTYPE] = pd.Categorical(named, sorted(set(named), key=lambda name: (name == UNASSIGNED, name)))

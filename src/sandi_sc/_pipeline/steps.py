@@ -11,7 +11,7 @@ from spatialdata import SpatialData
 
 import sandi_sc as ss
 from sandi_sc._elements.cycles import get_cycles
-from sandi_sc._elements.images import Image, common_unit, get_images
+from sandi_sc._elements.images import Image, common_unit, get_image, get_images
 from sandi_sc._elements.notes import KEY, get_notes, get_shared, keys_with_role
 from sandi_sc._elements.references import PERSON, get_references, put_references
 from sandi_sc._elements.rows import own_table
@@ -104,7 +104,7 @@ def read(options: Options) -> SpatialData:
 def check_input(sdata: SpatialData, options: Options) -> None:
     """Refuse unlike images, misspelt markers and rules, and another panel's phenotyper, before hours of work."""
     if not options.cycles:
-        _check_alike(get_images(sdata))
+        _check_alike([get_image(sdata, key) for key in keys_with_role(sdata, "image")])
     markers = list(stack_channels(get_cycles(sdata)).index) if options.cycles else get_images(sdata)[0].channels
     known = {name.lower() for name in markers}
     unknown = [name for name in (*options.nucleus, *options.membrane) if name.lower() not in known]

@@ -31,7 +31,7 @@ _STEPS_OF = {
 # Warnings of what the sections find out for themselves.
 _CHECKED_HERE = re.compile(
     "^Alignment failed|showed too little to be matched|^No background was subtracted|^No cells were found"
-    "|^There are no cells in|only NaN pixels|^The cells form no separate groups"
+    "|^There are no cells in|only NaN pixels|^The cells form no separate groups|^Some cells are over"
 )
 
 
