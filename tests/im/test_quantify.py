@@ -88,7 +88,7 @@ def test_nan_pixels_are_left_out():
     pixels = PIXELS.astype(np.float32)
     pixels[0, :6, :6], pixels[1, 0, 10], pixels[1, 1, 10] = np.nan, np.nan, np.inf
     sdata = by_hand(pixels, squares(), ["CD3", "CD8"])
-    with pytest.warns(ss.SandiWarning, match="1 cells have only NaN pixels for 'CD3'"):
+    with pytest.warns(ss.SandiWarning, match=r"only NaN pixels for 'CD3' in 1 cell\."):
         ss.im.quantify(sdata)
     table, second = sdata["sandi"], pixels[1, :6, 10:16]
     assert list(table.obs["complete"][:2]) == [False, True]

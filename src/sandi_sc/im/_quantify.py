@@ -31,7 +31,7 @@ from sandi_sc._elements.rows import (
 from sandi_sc._elements.sizes import describe_giants, giant_cells
 from sandi_sc._elements.steps import record_step
 from sandi_sc._elements.table import pixel_positions
-from sandi_sc._messages import listing, warn
+from sandi_sc._messages import counted, listing, warn
 
 _LARGEST_DISC = 512
 _LEAST_COVERAGE = 0.95
@@ -258,18 +258,18 @@ def _with_users_columns(obs: pd.DataFrame, positions: np.ndarray, old: AnnData) 
 def _report(table: AnnData, empty: Sequence[Image], listed: pd.DataFrame, old: AnnData | None) -> None:
     if empty:
         warn(f"There are no cells in {listing(image.key for image in empty)}.")
-    if not table.obs["complete"].all():
+    if lacking := (~table.obs["complete"]).sum():
         markers = table.var_names[np.isnan(table.X).any(axis=0)]
         warn(
-            f"{(~table.obs['complete']).sum():,} cells have only NaN pixels for {listing(markers)}. Those means are "
+            f"There are only NaN pixels for {listing(markers)} in {counted(lacking, 'cell')}. Those means are "
             "NaN, and obs['complete'] is False."
         )
     if len(giants := giant_cells(table)):
         warn(describe_giants(giants))
     if lost := int((listed["cell"] == "").sum()):
         warn(
-            f"{lost:,} of {len(listed):,} references lie on no cell, or on one with another label. They are kept in "
-            "uns['sandi']['references'], and matched again after each new segmentation."
+            f"{lost:,} of {len(listed):,} references lie on no cell, or on one with another label. They are kept, "
+            "and matched again after each new segmentation."
         )
     if old is not None:
         warn_of_dropped_results(old)

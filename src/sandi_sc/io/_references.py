@@ -20,7 +20,7 @@ from sandi_sc._elements.references import (
 )
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.table import UNASSIGNED, pixel_positions
-from sandi_sc._messages import inform, listing, warn
+from sandi_sc._messages import counted, inform, listing, warn
 from sandi_sc._sheets import find_column, text
 from sandi_sc.io._positions import Positions, PositionSource, read_positions
 
@@ -60,7 +60,7 @@ def add_references(
     dots = dots.assign(label=one_spelling(dots["label"], known)).drop_duplicates().reset_index(drop=True)
     if table is None:
         set_waiting(sdata, pd.concat([earlier, dots], ignore_index=True))
-        inform(f"{len(dots):,} references will be matched to their cells by `quantify`.")
+        inform(f"The quantify step will match {counted(len(dots), 'reference')} to the cells.")
         return
     measured = table.obs.groupby("image", observed=True).indices
     for key, own in dots.groupby("image"):
@@ -77,7 +77,7 @@ def add_references(
         where = (f"{dot.label} on {dot.image} at x = {int(dot.x)}, y = {int(dot.y)}" for dot in lost.itertuples())
         warn(
             f"{len(lost):,} of {len(dots):,} dots lie on no cell of the table, or share theirs with another name: "
-            f"{listing(where, 5)}. They are kept in uns['sandi']['references'] for the next segmentation."
+            f"{listing(where, 5)}. They are kept for the next segmentation."
         )
     put_references(table, references, pd.concat([earlier[~earlier["cell"].isin(labels.index)], dots]))
 

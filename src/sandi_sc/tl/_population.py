@@ -154,7 +154,7 @@ def type_column(table: AnnData, key: str, option: str = "cluster_key") -> pd.Cat
     """Give a column of types as text, with no gaps."""
     if key == "phenotype" and key not in table.obs:
         raise KeyError(
-            f"There are no phenotypes yet. Run `ss.tl.classify`, or choose of {listing(table.obs, 30)} with `{option}`."
+            f"There are no phenotypes yet. Run `ss.tl.classify`, or give `{option}` one of {listing(table.obs, 30)}."
         )
     column = obs_column(table, key, option)
     if pd.api.types.is_float_dtype(column) and (column.dropna() % 1 != 0).any():
@@ -220,6 +220,6 @@ def _image_column(table: AnnData) -> str:
     if key := table.uns.get(TableModel.ATTRS_KEY, {}).get("region_key"):
         return key
     raise ValueError(
-        f"It is not known which image each cell is in. Choose of {listing(table.obs, 30)} with `library_key`; if all "
+        f"It is not known which image each cell is in. Give `library_key` one of {listing(table.obs, 30)}; if all "
         "are in one, set obs['image'] to its name."
     )
