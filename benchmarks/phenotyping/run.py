@@ -1,4 +1,4 @@
-"""Every figure of docs/phenotyping_benchmarks.md: `python benchmarks/phenotyping/run.py [PART ...]`."""
+"""Every figure of docs/benchmarks.md: `python benchmarks/phenotyping/run.py [PART ...]`."""
 
 import argparse
 import time
