@@ -48,7 +48,7 @@ def listing(names: Iterable[object], most: int = 8) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Write a number of things."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def check_choice(option: str, value: object, choices: Iterable[str]) -> None:
