@@ -228,20 +228,6 @@ def test_exports_keep_out_of_the_input_and_of_other_peoples_folders(plain):
         steps_done(options, outputs)
 
 
-def test_a_type_too_scarce_to_learn_keeps_its_gates_name(embedded, tmp_path):
-    table = embedded["sandi"]
-    (tmp_path / "rules.txt").write_text("T: CD3+\nTumour: PanCK+\nRare: CD20+")
-    values = table.to_df()["CD20"].sort_values()
-    options = Options(tmp_path, rules=tmp_path / "rules.txt", thresholds={"CD20": float(values.iloc[-3])})
-    named = {step.name: step for step in steps(options)}
-    with pytest.warns(ss.SandiWarning, match="too few confidently gated cells of 'Rare'"):
-        named["gate"].run(embedded, options)
-    named["classify"].run(embedded, options)
-    rare = table.obs.query("gate == 'Rare'")
-    assert len(rare) and set(table.obs.query("phenotype == 'Rare'").index) == set(rare.index)
-    assert rare["uncertainty"].isna().all() and table.obs["uncertainty"].isna().sum() == len(rare)
-
-
 @pytest.mark.filterwarnings("error:The cells do not fall:sandi_sc.SandiWarning")
 def test_shipped_gates_warn_only_where_the_phenotypes_depend_on_them(classified, tmp_path):
     classified["sandi"].X[:, list(classified["sandi"].var_names).index("CD20")] = 1

@@ -64,6 +64,16 @@ def test_references_yield_to_people_and_go_with_their_gate():
     assert table.obs["reference_label"].dropna().to_dict() == {"cell0": "mine"}
 
 
+def test_a_type_too_scarce_to_learn_keeps_its_gates_name():
+    table = marker_table()
+    table = table[(table.obs["truth"] != "B cell") | (table.obs.groupby("truth", observed=True).cumcount() < 2)].copy()
+    table.obsm["X_sandi"], is_rare = np.log1p(table.X), table.obs["truth"] == "B cell"
+    with pytest.warns(ss.SandiWarning, match="too few confidently gated cells of 'B cell'"):
+        ss.tl.gate(table, thresholds={"CD20": 40}, as_references=True, key_added="rule")
+    ss.tl.classify(table)
+    assert (table.obs["phenotype"] == "B cell").equals(is_rare) and table.obs["uncertainty"].isna().equals(is_rare)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -19,7 +19,6 @@ from sandi_sc._elements.journal import Journal, refitting
 from sandi_sc._elements.references import PERSON
 from sandi_sc._elements.steps import get_step, set_entry
 from sandi_sc._elements.table import BACKGROUND, UNASSIGNED, get_table, rows_of
-from sandi_sc._pipeline.scarce_types import keep_scarce_types
 from sandi_sc.tl._fitted import PHENOTYPE, get_embedded
 
 # A round is 8 cells. The others are labelled while the classifier refits, so that nobody waits for it.
@@ -76,7 +75,6 @@ class Labelling:
                 is_learnable = "reference_label" in table.obs and table.obs["reference_label"].nunique() > 1
                 if is_learnable and get_step(table, "classify") is None:
                     ss.tl.classify(table, **self._options)
-                    keep_scarce_types(table)
             set_entry(table, "colors", get_step(self._palette, "colors"))
             self._fit = _fit_of(table)
             yield table

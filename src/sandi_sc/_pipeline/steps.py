@@ -19,7 +19,6 @@ from sandi_sc._elements.steps import get_step
 from sandi_sc._messages import listing
 from sandi_sc._pipeline.dots import DOTS, import_dots, withdraw_dots
 from sandi_sc._pipeline.options import Options
-from sandi_sc._pipeline.scarce_types import keep_scarce_types
 from sandi_sc._profiling.rule_sheets import read_rules
 from sandi_sc._profiling.rules import find_marker, immune_rules, parse_rules
 from sandi_sc.im._stack import stack_channels
@@ -185,7 +184,6 @@ def _embed(sdata: SpatialData, options: Options) -> str | None:
 def _classify(sdata: SpatialData, options: Options) -> str | None:
     if not (reason := _why_no_phenotypes(sdata, options)):
         ss.tl.classify(sdata)
-        keep_scarce_types(sdata.tables[KEY])
     return reason
 
 

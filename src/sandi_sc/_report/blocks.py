@@ -104,10 +104,5 @@ def spell(value: object) -> str:
     return str(value)
 
 
-def counted(count: int, noun: str) -> str:
-    """Write a number of things."""
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode("ascii")

@@ -11,8 +11,8 @@ from sandi_sc import pl, tl
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.steps import get_step
 from sandi_sc._elements.table import UNASSIGNED
-from sandi_sc._messages import listing
-from sandi_sc._report.blocks import Section, counted
+from sandi_sc._messages import counted, listing
+from sandi_sc._report.blocks import Section
 from sandi_sc._report.images import MOST_PICTURES
 from sandi_sc.tl._composition import count_types
 from sandi_sc.tl._fitted import EMBEDDING, PHENOTYPE

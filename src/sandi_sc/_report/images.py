@@ -13,8 +13,8 @@ from sandi_sc._elements.images import Image, get_image, get_images
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.rows import own_table
 from sandi_sc._elements.sizes import describe_giants, giant_cells
-from sandi_sc._messages import listing
-from sandi_sc._report.blocks import Section, counted
+from sandi_sc._messages import counted, listing
+from sandi_sc._report.blocks import Section
 from sandi_sc.pl._registration import is_registered, recorded_shifts, worst_first
 
 MOST_PICTURES = 4

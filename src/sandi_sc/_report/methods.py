@@ -14,7 +14,8 @@ import sandi_sc
 from sandi_sc._elements.notes import KEY, get_notes, keys_with_role
 from sandi_sc._elements.references import PERSON, get_references
 from sandi_sc._elements.steps import steps
-from sandi_sc._report.blocks import Section, counted
+from sandi_sc._messages import counted
+from sandi_sc._report.blocks import Section
 from sandi_sc._report.space import enrichment_options, has_correlations
 from sandi_sc.tl._compare_distances import asked_comparisons
 from sandi_sc.tl._nearest_distance import measured_distances

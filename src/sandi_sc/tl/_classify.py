@@ -27,6 +27,7 @@ from sandi_sc.tl._fitted import (
     stored,
     teaching_cells,
 )
+from sandi_sc.tl._gate import scarce_types
 
 
 def classify(
@@ -55,7 +56,8 @@ def classify(
 
     Returns
     -------
-    - `obs["phenotype"]`: a reference keeps its label; a cell with no embedding is `Unassigned`.
+    - `obs["phenotype"]`: a reference keeps its label; a cell with no embedding is `Unassigned`. Where the references
+      come from `gate`, the cells of a type that was too scarce to give any keep the gate's name, with NaN uncertainty.
     - `obs["uncertainty"]`: the chance that the phenotype is wrong, given that the cell is of a type with references.
     - `obs["novelty"]`: from 0 to 1, how unlike every reference the cell is; above 0.5, a type may be missing.
     - `obs["doubtful"]`: references to look at again, as they disagree with the others or are out of focus.
@@ -124,6 +126,10 @@ def record_phenotypes(
     )
     categories = classes.append(pd.Index([UNASSIGNED] * bool(is_unassigned.any()), dtype=object))
     phenotypes = pd.Categorical.from_codes(np.where(is_unassigned, len(classes), chances.argmax(axis=1)), categories)
+    if (is_scarce := pd.notna(gated := scarce_types(table, classes))).any():
+        # The classifier does not know these types, so it can neither name their cells nor say how sure the gate is.
+        phenotypes = phenotypes.set_categories(sorted({*classes, *gated[is_scarce]}) + [UNASSIGNED])
+        phenotypes[is_scarce], values["uncertainty"][is_scarce] = gated[is_scarce], np.nan
     values |= {"phenotype": phenotypes.remove_unused_categories(), "doubtful": doubtful, "proba": chances}
     record_step(
         table,

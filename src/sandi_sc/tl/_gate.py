@@ -1,7 +1,8 @@
 """Naming cells by marker rules."""
 
+import json
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -127,6 +128,22 @@ def gate_thresholds(data: SpatialData | AnnData, key: str = "gate", *, table_key
         raise KeyError(f"There is no gate {key!r}. Run `ss.tl.gate` first.")
     found = record["thresholds"]
     return pd.DataFrame(found["threshold"], pd.Index(list(found["marker"]), name="marker"), list(found["library"]))
+
+
+def scarce_types(table: AnnData, known: Iterable[str]) -> np.ndarray:
+    """Name the cells of types, beyond the `known` ones, that were too scarce to be among a gate's references."""
+    references, names = get_references(table), np.full(table.n_obs, None, object)
+    taught = {label.casefold() for label in known}
+    for source in references["source"].dropna().unique():
+        if record := get_step(table, source):
+            gates, is_confident = (table.obs.get(field.removeprefix("obs/")) for field in record["writes"])
+            if gates is None or is_confident is None:
+                continue
+            counts = gates[is_confident].value_counts()
+            for name in json.loads(record["parameters"]["rules"]):
+                if counts.get(name, 0) < _FEWEST_REFERENCES and name.casefold() not in taught:
+                    names[(gates == name) & references["label"].isna()] = name
+    return names
 
 
 def _step(key: str) -> str:

@@ -10,7 +10,7 @@ export class Channels {
   constructor(view, onChange) {
     Object.assign(this, { view, onChange });
     this.chosen = view.fixed && new Map(view.fixed);
-    this.outlineColor = view.isLight ? "#111111" : "#ffffff";
+    this.outlineColor = view.isLight ? "#ffff00" : "#ffffff";
     this.#render();
   }
 
