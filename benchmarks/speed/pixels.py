@@ -134,6 +134,8 @@ def peers(source, folder, is_small):
         peer(np.s_[:256, :256])
         times[step] = seconds(lambda peer=peer: peer(np.s_[:, :]))
     if is_small:
+        for key in (IMAGE, CELLS):
+            spatialdata.transformations.set_transformation(sdata[key], spatialdata.transformations.Identity(), "global")
         aggregate = seconds(lambda: spatialdata.aggregate(values=sdata[IMAGE], by=sdata[CELLS], agg_func="mean"))
         print(f"\nspatialdata.aggregate takes {aggregate:.1f} s on the small image.")
     return times
