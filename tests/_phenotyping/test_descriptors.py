@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 
 from sandi_sc._phenotyping.contrastive import rings
-from sandi_sc._phenotyping.descriptors import colour_shares, texture
+from sandi_sc._phenotyping.descriptors import colour_shares, sharpness, texture
 
 
 @pytest.mark.parametrize("spread", [0.1, 3, 300])
@@ -22,3 +22,10 @@ def test_texture_of_a_slope_and_of_a_cone():
     np.testing.assert_allclose(cone[:3, 1:].T, [[0, 1, 0]] * 4, atol=0.02)
     weights = rings(38, 15, 5).numpy()
     np.testing.assert_allclose(slope[3], np.log(0.5 * np.sqrt(weights @ y[1:-1, 1:-1].ravel() ** 2) + 0.01), atol=1e-3)
+
+
+@pytest.mark.parametrize("frequency", [0.1, 0.4, 0.9])
+def test_sharpness_of_a_wave(frequency):
+    wave = np.cos(frequency * np.indices((40, 40), np.float32))
+    expected = np.log(np.sin(frequency) ** 2 / np.sin(3 * frequency) ** 2)
+    np.testing.assert_allclose(sharpness(wave), expected, atol=1e-3)

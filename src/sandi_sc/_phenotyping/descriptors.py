@@ -2,7 +2,6 @@
 
 import numba
 import numpy as np
-import torch
 from sklearn.cluster import MiniBatchKMeans
 
 from sandi_sc._phenotyping.contrastive import PATCH, RESOLUTION, radii, rings
@@ -49,15 +48,10 @@ def texture(patches: np.ndarray) -> np.ndarray:
     return np.hstack([np.log(edges + 1e-3), radial / total, np.hypot(cos, sin) / total, np.log(contrast + 1e-2)])
 
 
-def sharpness(patches: torch.Tensor) -> torch.Tensor:
+def sharpness(patches: np.ndarray) -> np.ndarray:
     """Give the log ratio of fine to coarse curvature in grey `(n, 40, 40)` patches, which falls out of focus."""
-
-    def curvature(step: int) -> torch.Tensor:
-        middle, before, after = (slice(6 + shift, TEXTURE_PATCH - 6 + shift) for shift in (0, -step, step))
-        around = patches[:, before, middle] + patches[:, after, middle] + patches[:, middle, before]
-        return (around + patches[:, middle, after] - 4 * patches[:, middle, middle]).abs().mean((1, 2)) + 1e-6
-
-    return torch.log(curvature(2) / curvature(6))
+    fine, coarse = (_curvature(np.ascontiguousarray(patches), step) + 1e-6 for step in (2, 6))
+    return np.log(fine / coarse)
 
 
 # Compiled, since array operations on these maps take longer than the network.
@@ -121,6 +115,21 @@ def _ring_moments(patches: np.ndarray, weights: np.ndarray, bearings: np.ndarray
             for ring in range(len(weights)):
                 moments[kind, cell, ring] = _dot(maps[kind], weights[ring])
     return moments
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _curvature(patches: np.ndarray, step: int) -> np.ndarray:
+    """Average the size of the Laplacian over each patch, but for a rim of 6 pixels."""
+    size, totals = TEXTURE_PATCH - 12, np.zeros(len(patches), np.float32)
+    for cell in range(len(patches)):
+        total = np.float32(0)
+        for y in range(6, 6 + size):
+            above, line, below = patches[cell, y - step, 6:], patches[cell, y, 6:], patches[cell, y + step, 6:]
+            left, right = patches[cell, y, 6 - step :], patches[cell, y, 6 + step :]
+            for x in range(size):
+                total += abs(above[x] + below[x] + left[x] + right[x] - np.float32(4) * line[x])
+        totals[cell] = total / size**2
+    return totals
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True, inline="always")

@@ -125,7 +125,7 @@ def _describe(
     for colour, grey in batches:
         with turn_on(device), torch.inference_mode():
             learnt = network(contrastive.central_views(torch.from_numpy(colour)).to(device)).cpu().numpy()
-        sharpness = descriptors.sharpness(torch.from_numpy(grey)).numpy()
+        sharpness = descriptors.sharpness(grey)
         described.append([learnt, descriptors.colour_shares(colour, palette), descriptors.texture(grey), sharpness])
     return [np.concatenate(parts) for parts in zip(*described, strict=True)]
 
