@@ -4,12 +4,14 @@ import os
 import signal
 from functools import partial
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
 import tifffile
 from distributed import Client, LocalCluster, get_task_stream
 from scipy import ndimage
+from slides import by_hand, squares
 from typer.testing import CliRunner
 
 import sandi_sc as ss
@@ -49,6 +51,16 @@ def test_workers_do_the_tile_work_and_give_the_same_results(cluster, raw, tmp_pa
     np.testing.assert_allclose(sdata["sandi"].obsm["X_sandi"], expected["sandi"].obsm["X_sandi"], atol=1e-4)
 
 
+def test_pixels_that_were_persisted_on_the_workers_are_measured(cluster):
+    pixels, labels = np.random.default_rng(0).random((2, 40, 60), np.float32), squares()
+    with Client(cluster):
+        sdata = by_hand(da.from_array(pixels, (1, 20, 20)).map_blocks(np.sqrt).persist(), labels)
+        ss.im.quantify(sdata)
+    np.testing.assert_allclose(
+        sdata["sandi"].X[:, 1], ndimage.mean(np.sqrt(pixels[1]), labels, np.unique(labels)[1:]), 1e-6
+    )
+
+
 def test_the_command_line_uses_the_scheduler(cluster, raw, tmp_path):
     command = ["run", str(raw.folder), "--panel", str(raw.panel), "--no-phenotypes", "-o"]
     assert CliRunner().invoke(app, [*command, str(tmp_path / "alone")]).exit_code == 0
@@ -70,13 +82,13 @@ def test_a_worker_killed_midway_costs_no_cell(cluster, tmp_path):
             os.kill(os.getpid(), signal.SIGKILL)
         return ndimage.label(tile[0] > 0.5)[0]
 
-    squares = np.tile(np.pad(np.full((20, 20), 200, np.uint8), (30, 0)), (42, 62))
-    tifffile.imwrite(tmp_path / "slide.tif", squares, tile=(256, 256), compression="zlib")
+    nuclei = np.tile(np.pad(np.full((20, 20), 200, np.uint8), (30, 0)), (42, 62))
+    tifffile.imwrite(tmp_path / "slide.tif", nuclei, tile=(256, 256), compression="zlib")
     sdata = ss.io.read_images(tmp_path / "slide.tif")
     with Client(cluster):
         ss.im.segment(sdata, model=partial(label_and_die_at_the_third_tile, tmp_path / "calls", os.getpid()))
         ss.im.quantify(sdata)
     assert (tmp_path / "killed").exists()
-    np.testing.assert_array_equal(sdata["slide_cells"], ndimage.label(squares)[0])
+    np.testing.assert_array_equal(sdata["slide_cells"], ndimage.label(nuclei)[0])
     assert sdata["sandi"].n_obs == 42 * 62
     assert (sdata["sandi"].X == 200).all()

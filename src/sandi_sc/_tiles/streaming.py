@@ -4,7 +4,8 @@ import ctypes
 import math
 import platform
 import uuid
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -19,12 +20,14 @@ from sandi_sc._tiles.boxes import TILE_SIZE
 from sandi_sc._tiles.jobs import Job, task_graph
 
 T = TypeVar("T")
+Graph = Mapping[Any, Any]
 
 # What the jobs that are computed together may read, unless that is less than a few tiles of all channels.
 _GROUP_BYTES = 2**29
 _FEWEST_TILES = 6
-# A cluster bounds its memory by itself, and needs enough jobs at a time for many workers.
+# A cluster needs enough jobs at a time for many workers, and for any that join or die meanwhile.
 _CLUSTER_GROUPS = 64
+_BATCHES_A_THREAD, _FEWEST_BATCHES = 3, 8
 
 
 def stream(jobs: Iterable[Job[T]], description: str) -> Iterator[T]:
@@ -45,7 +48,7 @@ def as_computed(jobs: Sequence[Job[T]], description: str) -> Iterator[tuple[int,
         return images.setdefault(array.name, len(images)), column * strips // columns, row, column
 
     order = sorted(range(len(jobs)), key=place)
-    results = _results([jobs[index] for index in order], description, 1 if _is_local() else _CLUSTER_GROUPS)
+    results = _results([jobs[index] for index in order], description, _CLUSTER_GROUPS)
     return zip(order, results, strict=True)
 
 
@@ -61,27 +64,25 @@ def gather_each(jobs: Sequence[Sequence[Job[T]]], description: str) -> list[list
     return [list(islice(results, len(own))) for own in jobs]
 
 
-def _is_local() -> bool:
-    """Tell whether jobs run in this process, rather than on a cluster."""
-    return get_scheduler(cls=da.Array) in (threaded.get, local.get_sync)
-
-
 def _results(jobs: Sequence[Job[T]], description: str, groups_at_once: int) -> Iterator[T]:
     name = f"tiles-{uuid.uuid4().hex}"
-    graph = task_graph(name, {(name, index): job for index, job in enumerate(jobs)}).to_dict()
-    groups = [[(name, index) for index in group] for group in _groups(jobs, groups_at_once)]
-    return iter(progress(_compute(graph, groups), description, total=len(jobs)))
+    by_key = {(name, index): job for index, job in enumerate(jobs)}
+    graph, get = task_graph(name, by_key).to_dict(), get_scheduler(cls=da.Array)
+    if get in (threaded.get, local.get_sync):
+        results = _compute(graph, _groups(by_key), get)
+    else:
+        waves = ({key: by_key[key] for key in keys} for keys in _groups(by_key, groups_at_once))
+        results = chain.from_iterable(_on_cluster(graph, wave, get) for wave in waves)
+    return iter(progress(results, description, total=len(jobs)))
 
 
-def _compute(graph: Mapping[Any, Any], groups: Sequence[list[Any]]) -> Iterator[Any]:
-    """Yield the value of each key, a group at a time. In this process, a group hands on the chunks the next needs."""
-    get, hands_on = get_scheduler(cls=da.Array), _is_local()
+def _compute(graph: Graph, groups: Sequence[list[Any]], get: Callable[..., Any]) -> Iterator[Any]:
+    """Yield the value of each key, a group at a time. A group hands on the chunks that the next needs."""
     held: dict[Any, Any] = {}
     needed = _needed(graph, groups[0], ()) if groups else set()
     for keys, following in zip(groups, [*groups[1:], []], strict=False):
-        at_hand = needed if hands_on else set()
-        needed_next = _needed(graph, following, at_hand)
-        kept = list(needed_next & at_hand)
+        needed_next = _needed(graph, following, needed)
+        kept = list(needed_next & needed)
         # Popping leaves dask the only holder, so that it frees each chunk after its last use.
         tasks = {key: (partial(held.pop, key),) if key in held else graph[key] for key in needed}
         results, chunks = get(tasks, [keys, kept])
@@ -93,7 +94,32 @@ def _compute(graph: Mapping[Any, Any], groups: Sequence[list[Any]]) -> Iterator[
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def _needed(graph: Mapping[Any, Any], keys: Sequence[Any], at_hand: Container[Any]) -> set[Any]:
+def _on_cluster(graph: Graph, jobs: Mapping[Any, Job[T]], get: Callable[..., Any]) -> Iterator[T]:
+    """Make one task of each batch of neighbouring jobs. Scheduling and sending a chunk costs more than decoding it."""
+    from distributed import Client, Future
+
+    client, keys, name = getattr(get, "__self__", None), list(jobs), f"tiles-{uuid.uuid4().hex}"
+    threads = sum(client.nthreads().values()) if isinstance(client, Client) else 0
+    size = math.ceil(len(keys) / max(_FEWEST_BATCHES, _BATCHES_A_THREAD * threads))
+    tasks: dict[Any, Any] = {}
+    names = [(name, start) for start in range(0, len(keys), size)]
+    for _, start in names:
+        batch = {key: jobs[key] for key in keys[start : start + size]}
+        own = {key: graph[key] for key in _needed(graph, list(batch), ())}
+        # The chunks of a persisted array are on the workers already.
+        persisted = {key: own.pop(key) for key in list(own) if isinstance(own[key], Future)}
+        tasks |= persisted | {(name, start): (partial(_batch, own, _groups(batch), list(persisted)), list(persisted))}
+    with warnings.catch_warnings():
+        # A slide's graph holds its cells' outlines and positions, which no user can make smaller.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return chain.from_iterable(get(tasks, names))
+
+
+def _batch(graph: Graph, groups: Sequence[list[Any]], keys: Sequence[Any], chunks: Sequence[Any]) -> list[Any]:
+    return list(_compute({**graph, **dict(zip(keys, chunks, strict=True))}, groups, local.get_sync))
+
+
+def _needed(graph: Graph, keys: Sequence[Any], at_hand: Container[Any]) -> set[Any]:
     """Find all that these keys depend on, but not what is behind those at hand."""
     found, waiting = set(keys), list(keys)
     while waiting:
@@ -104,13 +130,17 @@ def _needed(graph: Mapping[Any, Any], keys: Sequence[Any], at_hand: Container[An
     return found
 
 
-def _groups(jobs: Sequence[Job[T]], scale: int) -> Iterator[range]:
-    start = held = 0
-    for index, job in enumerate(jobs, 1):
-        held += sum(_pixel_bytes(array) * math.prod(box.shape) for array, box in job.reads)
-        if held >= scale * _group_bytes(job) or index == len(jobs):
-            yield range(start, index)
-            start, held = index, 0
+def _groups(jobs: Mapping[Any, Job[T]], scale: int = 1) -> list[list[Any]]:
+    """Split the jobs' keys into runs that each read about `scale` groups' worth of pixels."""
+    groups: list[list[Any]] = []
+    room = 0
+    for key, job in jobs.items():
+        if room <= 0:
+            groups.append([])
+            room = scale * _group_bytes(job)
+        groups[-1].append(key)
+        room -= sum(_pixel_bytes(array) * math.prod(box.shape) for array, box in job.reads)
+    return groups
 
 
 def _group_bytes(job: Job[T]) -> int:
