@@ -6,6 +6,7 @@ FOLDER keeps the simulated files and the results, about 25 GB in all.
 """
 
 import argparse
+import os
 import resource
 import time
 import warnings
@@ -37,6 +38,8 @@ def pipeline(source, workers=0):
         if workers:
             from distributed import Client
 
+            # As docs/large_data.md advises.
+            os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TOP_PAD_=str(2**26))
             stack.enter_context(Client(n_workers=workers, threads_per_worker=1, dashboard_address=None))
         with timed("read"):
             sdata = ss.io.read_cycles(source)
