@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,15 @@ def test_a_killed_app_loses_no_label(page, store):
     assert set(saved["sandi"].obs["phenotype"]) == set(given.values())
 
 
+def wait_for_port(port):
+    """Jupyter prints its address before it listens there."""
+    for _ in range(600):
+        with socket.socket() as probe:
+            if probe.connect_ex(("127.0.0.1", port)) == 0:
+                return
+        time.sleep(0.1)
+
+
 def test_labelling_in_jupyter(page, store, tmp_path):
     sources = [
         "import sandi_sc as ss\nsdata = ss.io.read('cells.zarr')\nss.annotate(sdata)",
@@ -174,6 +184,7 @@ def test_labelling_in_jupyter(page, store, tmp_path):
             port = (
                 next(line for line in server.stderr if "http://127.0.0.1:" in line).split("127.0.0.1:")[1].split("/")[0]
             )
+            wait_for_port(int(port))
             page.goto(f"http://127.0.0.1:{port}/lab/tree/label.ipynb?token={token}")
             expect(page.get_by_text("| Idle")).to_be_visible()
             page.locator(".jp-Cell .cm-content").first.click()
@@ -188,9 +199,9 @@ def test_labelling_in_jupyter(page, store, tmp_path):
             expect(page.locator(".jp-Cell").last.locator(".jp-OutputArea-output")).to_have_text(
                 f"{sorted(given.items())} 2"
             )
-        finally:
             page.goto("about:blank")
-            server.terminate()
+        finally:
+            server.kill()
     assert len((tmp_path / "cells.zarr.labels.jsonl").read_text().strip().splitlines()) == 4
 
 
