@@ -13,6 +13,7 @@ from spatialdata import SpatialData
 from sandi_sc._elements.cells import get_labels, get_points, get_shapes
 from sandi_sc._elements.images import Image
 from sandi_sc._elements.matching import PlacedCells, is_on
+from sandi_sc._elements.notes import cell_elements
 from sandi_sc._measurement.diameter import diameter_job
 from sandi_sc._measurement.means import combine, disc_jobs, label_jobs, polygon_jobs
 from sandi_sc._messages import listing, warn
@@ -47,7 +48,7 @@ class Field:
 
 def open_field(sdata: SpatialData, image: Image, channels: Sequence[str], region: str) -> Field:
     """Put an image's cells on its grid, leaving out points and shapes that lie off it."""
-    if not any(region in kind for kind in (sdata.labels, sdata.shapes, sdata.points)):
+    if region not in cell_elements(sdata):
         raise KeyError(f"The cells {region!r} are no longer in this object.")
     field = partial(Field, image, image.select(channels), region)
     if region in sdata.labels:

@@ -98,7 +98,7 @@ def quantify(
         obs = _with_users_columns(obs, positions, old)
     table = build_table(sdata, obs, means, positions, var, unit)
     record_step(table, "quantify", {"diameter": disc or 0.0}, {})
-    starts = table.n_obs - np.cumsum([0, *map(len, frames[::-1])])[::-1]
+    starts = np.cumsum([0 if kept is None else kept.n_obs, *map(len, frames)])
     note_measured(table, fields, [np.arange(*ends) for ends in pairwise(starts)])
 
     listed = all_references(sdata)
